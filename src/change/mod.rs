@@ -1,0 +1,5 @@
+//! The vocabulary that every stage shares.
+
+mod lsn;
+
+pub use lsn::{Lsn, Timestamp};

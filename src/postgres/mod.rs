@@ -1,0 +1,1 @@
+//! Sockets and SQL: everything that talks to PostgreSQL.
