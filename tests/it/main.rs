@@ -1,0 +1,6 @@
+//! The integration tests: the real binary against real servers. One program, so that they share the servers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod harness;

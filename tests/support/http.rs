@@ -1,0 +1,27 @@
+//! Just enough HTTP for health checks and metrics.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+
+use super::PATIENCE;
+
+/// The status and body of `GET path` at an address such as `127.0.0.1:9464`.
+#[track_caller]
+pub fn http_get(address: &str, path: &str) -> (u16, String) {
+    try_http_get(address, path).expect(path)
+}
+
+/// The same, for a server that may not be listening yet.
+pub fn try_http_get(address: &str, path: &str) -> io::Result<(u16, String)> {
+    let mut socket = TcpStream::connect(address)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    // An answer to HTTP/1.0 is never chunked, and ends with the connection.
+    socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let mut response = String::new();
+    socket.read_to_string(&mut response)?;
+    let parsed = response.split_once("\r\n\r\n").and_then(|(head, body)| {
+        let status = head.split(' ').nth(1)?.parse().ok()?;
+        Some((status, body.to_owned()))
+    });
+    parsed.ok_or_else(|| io::Error::other(format!("not an HTTP response: {response:?}")))
+}

@@ -1,0 +1,40 @@
+//! Real servers and the real binary, behind a synchronous API that panics when something is wrong.
+//!
+//! Most tests begin with a [`Pipeline`]. Servers listen on loopback, and they and their files go away when
+//! this process ends, however it ends.
+
+// Several programs include this module, and each uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod database;
+mod http;
+mod kafka;
+mod kafka_builder;
+mod pipeline;
+mod postgres;
+mod postgres_builder;
+mod process;
+mod proxy;
+mod records;
+mod replay;
+mod scratch;
+mod session;
+mod topics;
+mod wait;
+mod walfeed;
+
+pub use database::Database;
+pub use http::{http_get, try_http_get};
+pub use kafka::{Broker, ExclusiveKafka, Kafka};
+pub use kafka_builder::KafkaBuilder;
+pub use pipeline::Pipeline;
+pub use postgres::Postgres;
+pub use postgres_builder::PostgresBuilder;
+pub use process::{Process, Signal};
+pub use proxy::{Direction, Proxy};
+pub use records::Record;
+pub use replay::replay;
+pub use scratch::{Scratch, free_port, unique_name};
+pub use session::{Session, Sql};
+pub use wait::{PATIENCE, eventually, eventually_within, throughout};
+pub use walfeed::{Invocation, Walfeed};
