@@ -1,1 +1,3 @@
 //! Sockets and SQL: everything that talks to PostgreSQL.
+
+pub mod connect;
