@@ -39,7 +39,9 @@ impl Endpoint {
     /// Reads a libpq URL or `key=value` string, which may be empty, and completes it from the
     /// `PG*` variables. The content of `password_file` outranks every other password.
     pub fn parse(text: &str, password_file: Option<PathBuf>) -> Result<Endpoint> {
-        Self::parse_with(text, password_file, &|name| env::var(name).ok())
+        // A value that is not UTF-8 must fail where it is used, and not pass for an unset one.
+        let variables = |name: &str| Some(env::var_os(name)?.to_string_lossy().into_owned());
+        Self::parse_with(text, password_file, &variables)
     }
 
     /// Like [`parse`](Self::parse), with `variables` in place of the process's environment.

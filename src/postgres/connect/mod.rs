@@ -22,6 +22,8 @@ mod sql;
 mod stream;
 mod syntax;
 mod target;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod wire;
 

@@ -90,7 +90,8 @@ pub(super) struct Parameters {
 
 impl Parameters {
     pub fn gather(text: &str, variables: Variables) -> Result<Self> {
-        let home = variables("HOME").map(PathBuf::from).or_else(env::home_dir);
+        let home = variables("HOME").filter(|home| !home.is_empty());
+        let home = home.map(PathBuf::from).or_else(env::home_dir);
         let mut parameters = Self { values: HashMap::new(), home };
         parameters.complete(syntax::parse(text)?)?;
 

@@ -105,3 +105,49 @@ fn field(line: &[u8]) -> (Vec<u8>, Option<&[u8]>) {
     }
     (value, None)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_matching_line_gives_the_password() {
+        for (passfile, expected) in [
+            ("db:1:shop:app:pw", Some("pw")),
+            ("db:2:shop:app:no\r\n\r\n*:*:*:*:pw \r\ndb:1:shop:app:later", Some("pw ")),
+            (r"*:1:*:app:a\:b\\c:comment", Some(r"a:b\c")),
+            (r"d\b:1:shop:app:pw\", Some(r"pw\")),
+            (r"\*:1:shop:app:pw", None),
+            ("d*:1:shop:app:pw", None),
+            ("#db:1:shop:app:pw", None),
+            ("db:1:shop:app", None),
+            ("db:1:shop:app:\n*:*:*:*:later", None),
+        ] {
+            let found = look_up(passfile.as_bytes(), ["db", "1", "shop", "app"]);
+            assert_eq!(found.as_deref(), expected.map(str::as_bytes), "{passfile:?}");
+        }
+        assert!(look_up(br"\:\:1:*:*:*:pw", ["::1", "1", "shop", "app"]).is_some());
+    }
+
+    #[test]
+    fn the_default_socket_counts_as_localhost() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "localhost:*:*:*:pw").unwrap();
+        let passwords = Passwords { file: None, given: None, passfile: Some(file.path().into()) };
+        let find =
+            |name: &str| passwords.find(&Host { name: name.into(), ip: None, port: 1 }, "", "");
+        assert_eq!(find(DEFAULT_SOCKET_DIRECTORY).unwrap(), b"pw");
+        assert!(find("/elsewhere").is_err());
+    }
+
+    #[test]
+    fn a_password_file_loses_one_line_ending_and_nothing_else() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (content, expected) in [(" pw ", " pw "), ("pw\r\n", "pw"), ("pw\n\n", "pw\n")] {
+            fs::write(&file, content).unwrap();
+            assert_eq!(read_password_file(file.path()).unwrap(), expected.as_bytes());
+        }
+        fs::write(&file, "\n").unwrap();
+        assert!(read_password_file(file.path()).unwrap_err().cause().contains("empty"));
+    }
+}

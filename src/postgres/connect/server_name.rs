@@ -62,3 +62,37 @@ fn covers(name: &str, host: &str) -> bool {
         _ => name.eq_ignore_ascii_case(host),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accepts(dns: &[&str], ips: &[&str], common: &str, host: &str) -> bool {
+        let dns = dns.iter().map(|name| name.to_string()).collect();
+        let ips = ips.iter().map(|ip| ip.parse().unwrap()).collect();
+        Names { dns, ips, common: Some(common.into()) }.verify(host).is_ok()
+    }
+
+    #[test]
+    fn a_wildcard_stands_for_one_whole_label() {
+        assert!(covers("*.shop.test", "DB.Shop.test"));
+        for host in ["shop.test", ".shop.test", "a.db.shop.test", "db.shop.test.other"] {
+            assert!(!covers("*.shop.test", host), "{host}");
+        }
+        assert!(!covers("*", "db") && !covers("d*.test", "db.test") && !covers("db\0.test", "db"));
+    }
+
+    #[test]
+    fn the_common_name_counts_only_without_an_alternative_name_of_the_same_kind() {
+        assert!(accepts(&[], &["::1"], "db", "db"));
+        assert!(!accepts(&["other"], &[], "db", "db"));
+        assert!(accepts(&["other"], &[], "192.0.2.1", "192.0.2.1"));
+        assert!(!accepts(&[], &["192.0.2.2"], "192.0.2.1", "192.0.2.1"));
+    }
+
+    #[test]
+    fn an_address_matches_by_value_or_as_a_dns_name() {
+        assert!(accepts(&[], &["::1"], "db", "0:0::1"));
+        assert!(accepts(&["192.0.2.1"], &["::1"], "db", "192.0.2.1"));
+    }
+}

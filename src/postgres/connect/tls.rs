@@ -88,10 +88,8 @@ impl Tls {
         let default = if system_roots { Mode::VerifyFull } else { Mode::Prefer };
         let mode = parameters.choice("sslmode", MODES)?.unwrap_or(default);
         if system_roots && mode != Mode::VerifyFull {
-            return Err(invalid(
-                "sslmode",
-                "verify-full with sslrootcert=system: anyone can get a certificate from a public authority",
-            ));
+            // Anyone can get a certificate from a public authority, so only its name proves a thing.
+            return Err(invalid("sslmode", "verify-full with sslrootcert=system"));
         }
         let negotiations = [("postgres", false), ("direct", true)];
         let direct = parameters.choice("sslnegotiation", &negotiations)?.unwrap_or(false);
