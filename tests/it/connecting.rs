@@ -113,7 +113,7 @@ fn assert_both_refused(server: &Server, words: &[&str]) {
 
 fn set_password(db: &Database, encryption: &str, password: &str) {
     let (role, password) = (db.name(), password.replace('\'', "''"));
-    db.execute(&format!(
+    db.superuser().execute(&format!(
         "SET password_encryption = '{encryption}'; ALTER ROLE {role} PASSWORD '{password}'"
     ));
 }
