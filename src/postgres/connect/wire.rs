@@ -49,8 +49,11 @@ impl Wire {
         let mut message = BytesMut::new();
         encode(&mut message)
             .map_err(|error| Error::operator(format!("cannot encode a message: {error}")))?;
-        self.socket.write_all(&message).await.map_err(failure::lost)?;
-        self.socket.flush().await.map_err(failure::lost)
+        if self.socket.write_all(&message).await.is_err() || self.socket.flush().await.is_err() {
+            // The server has hung up, and what it said first is the better error.
+            self.read().await?;
+        }
+        Ok(())
     }
 
     /// The next message, which must have one of `tags`. Notices are logged and errors returned.
