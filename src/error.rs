@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::change::Lsn;
+use crate::checkpoint::Remedy;
 
 /// A result whose error is walfeed's own.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,12 +14,14 @@ pub enum Kind {
     Usage,
     /// It may pass by itself, so it is retried with backoff, without end.
     Transient,
+    /// Nothing failed, but something was learned that only a new attempt can use.
+    Restart,
     /// Someone has to change a server or a setting.
     Operator,
     /// Going on would hide missing or altered events, until `walfeed reset` accepts that.
     Gap,
-    /// The source transaction that committed here cannot be published.
-    Poison { commit: Lsn, xid: u32 },
+    /// A change cannot be published, now or on any retry.
+    Poison,
 }
 
 /// A failure with its cause and its fix. Neither ever holds a secret.
@@ -33,11 +35,19 @@ struct Details {
     fix: Option<String>,
     row: Option<String>,
     sqlstate: Option<String>,
+    remedy: Option<Remedy>,
 }
 
 impl Error {
     pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, cause: cause.into(), fix: None, row: None, sqlstate: None }))
+        Self(Box::new(Details {
+            kind,
+            cause: cause.into(),
+            fix: None,
+            row: None,
+            sqlstate: None,
+            remedy: None,
+        }))
     }
 
     pub fn usage(cause: impl Into<String>) -> Self {
@@ -74,6 +84,12 @@ impl Error {
         self
     }
 
+    /// Tells `walfeed skip` and `walfeed reset` what it takes to get past this.
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedy = Some(remedy);
+        self
+    }
+
     pub fn with_kind(mut self, kind: Kind) -> Self {
         self.0.kind = kind;
         self
@@ -95,6 +111,10 @@ impl Error {
 
     pub fn fix(&self) -> Option<&str> {
         self.0.fix.as_deref()
+    }
+
+    pub fn remedy(&self) -> Option<&Remedy> {
+        self.0.remedy.as_ref()
     }
 
     pub fn sqlstate(&self) -> Option<&str> {

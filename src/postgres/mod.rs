@@ -1,3 +1,21 @@
 //! Sockets and SQL: everything that talks to PostgreSQL.
 
+pub mod catalog;
 pub mod connect;
+pub mod publication;
+pub mod server;
+pub mod session;
+pub mod slot;
+pub mod types;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+
+/// Reads what a query built as JSON. That way one query serves servers whose catalogs differ.
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        Error::operator(format!("the server's catalog is not as expected: {error}"))
+            .with_fix("use PostgreSQL 14 or later")
+    })
+}

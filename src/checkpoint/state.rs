@@ -1,0 +1,159 @@
+//! Everything on the state topic: its records, and the state that they add up to.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::record::{Checkpoint, FORMAT_VERSION};
+use super::tables::{KeyDefinition, TableRecord};
+use crate::change::Lsn;
+use crate::error::{Error, Result};
+
+/// One record of the state topic. A missing value deletes the key.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry {
+    Checkpoint(Box<Checkpoint>),
+    /// The table patterns that were last found in order.
+    Patterns(Vec<String>),
+    Table(u32, Option<TableRecord>),
+    /// How many partitions of a topic are in use.
+    Topic(String, Option<u32>),
+    Stop(Option<Stop>),
+    Skip(Skip),
+    /// What a `walfeed reset` accepted.
+    Reset(Note),
+}
+
+/// Why the pipeline waits for an operator. It holds no row data.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub cause: String,
+    pub fix: Option<String>,
+    pub remedy: Option<Remedy>,
+}
+
+/// What it takes to get past a stop.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remedy {
+    Skip {
+        commit: Lsn,
+        xid: u32,
+    },
+    /// Take these tables as they are now.
+    Tables(Vec<u32>),
+    Key {
+        table: u32,
+        key: KeyDefinition,
+    },
+    /// Take this topic as it is now.
+    Topic(String),
+    NewSlot,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Skip {
+    pub commit: Lsn,
+    pub xid: u32,
+    #[serde(flatten)]
+    pub note: Note,
+}
+
+/// An operator's decision, kept for good.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    pub at: String,
+    pub by: String,
+    pub cause: String,
+}
+
+impl Entry {
+    pub fn to_record(&self) -> (String, Option<Vec<u8>>) {
+        fn json(value: Option<&impl Serialize>) -> Option<Vec<u8>> {
+            value.map(|value| serde_json::to_vec(value).expect("state is plain data"))
+        }
+        match self {
+            Entry::Checkpoint(checkpoint) => ("checkpoint".into(), json(Some(checkpoint))),
+            Entry::Patterns(patterns) => ("patterns".into(), json(Some(patterns))),
+            Entry::Table(oid, table) => (format!("table/{oid}"), json(table.as_ref())),
+            Entry::Topic(name, partitions) => (format!("topic/{name}"), json(partitions.as_ref())),
+            Entry::Stop(stop) => ("stop".into(), json(stop.as_ref())),
+            Entry::Skip(skip) => (format!("skip/{}", skip.commit), json(Some(skip))),
+            Entry::Reset(note) => (format!("reset/{}", note.at), json(Some(note))),
+        }
+    }
+
+    pub fn from_record(key: &[u8], value: Option<&[u8]>) -> Result<Entry> {
+        fn parse<T: DeserializeOwned>(value: Option<&[u8]>) -> Result<T> {
+            serde_json::from_slice(value.unwrap_or(b"null")).map_err(|_| foreign())
+        }
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let key = str::from_utf8(key).map_err(|_| foreign())?;
+        Ok(match key.split_once('/').unwrap_or((key, "")) {
+            ("checkpoint", _) => match parse::<Versioned>(value)?.version {
+                ..=FORMAT_VERSION => Entry::Checkpoint(parse(value)?),
+                newer => {
+                    let cause = format!(
+                        "the checkpoint has format {newer}, and this walfeed reads up to {FORMAT_VERSION}"
+                    );
+                    return Err(
+                        Error::operator(cause).with_fix("run the newer walfeed that wrote it")
+                    );
+                }
+            },
+            ("patterns", _) => Entry::Patterns(parse(value)?),
+            ("table", oid) => Entry::Table(oid.parse().map_err(|_| foreign())?, parse(value)?),
+            ("topic", name) => Entry::Topic(name.into(), parse(value)?),
+            ("stop", _) => Entry::Stop(parse(value)?),
+            ("skip", _) => Entry::Skip(parse(value)?),
+            ("reset", _) => Entry::Reset(parse(value)?),
+            _ => return Err(foreign()),
+        })
+    }
+}
+
+fn foreign() -> Error {
+    Error::operator("it holds a record that this walfeed did not write").with_fix(
+        "give the pipeline a state_topic of its own, or run the newer walfeed that wrote it",
+    )
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct State {
+    pub checkpoint: Option<Checkpoint>,
+    pub patterns: Option<Vec<String>>,
+    pub tables: BTreeMap<u32, TableRecord>,
+    pub topics: BTreeMap<String, u32>,
+    pub stop: Option<Stop>,
+    pub skips: BTreeMap<Lsn, Skip>,
+    pub resets: BTreeMap<String, Note>,
+}
+
+impl State {
+    pub fn apply(&mut self, entry: Entry) {
+        fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
+            match value {
+                Some(value) => map.insert(key, value),
+                None => map.remove(&key),
+            };
+        }
+        match entry {
+            Entry::Checkpoint(checkpoint) => self.checkpoint = Some(*checkpoint),
+            Entry::Patterns(patterns) => self.patterns = Some(patterns),
+            Entry::Table(oid, table) => set(&mut self.tables, oid, table),
+            Entry::Topic(name, partitions) => set(&mut self.topics, name, partitions),
+            Entry::Stop(stop) => self.stop = stop,
+            Entry::Skip(skip) => set(&mut self.skips, skip.commit, Some(skip)),
+            Entry::Reset(note) => set(&mut self.resets, note.at.clone(), Some(note)),
+        }
+    }
+
+    /// Rises with each `walfeed skip` and `walfeed reset`.
+    pub fn decisions(&self) -> usize {
+        self.skips.len() + self.resets.len()
+    }
+}

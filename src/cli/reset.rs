@@ -1,0 +1,51 @@
+use serde::Serialize;
+
+use super::confirm::confirm;
+use crate::config::{CommonFlags, KafkaFlags};
+use crate::error::Result;
+use crate::pipeline::Job;
+use crate::pipeline::recover::{self, Reset};
+
+/// Accept what has stopped a pipeline and go on, or remove the pipeline
+#[derive(clap::Args, Serialize)]
+#[command(after_help = "Examples:
+  walfeed reset --config walfeed.toml
+  walfeed reset --config walfeed.toml --upgraded
+  walfeed reset --name shop --postgres postgres://app@db/shop --kafka broker:9092 --remove")]
+pub struct Arguments {
+    /// The database has moved to a new cluster in a planned upgrade, and nothing was missed
+    #[arg(long, conflicts_with = "remove")]
+    #[serde(skip)]
+    upgraded: bool,
+    /// Drop the slot, walfeed's own publications and the state topic
+    #[arg(long)]
+    #[serde(skip)]
+    remove: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    #[serde(skip)]
+    yes: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    kafka: KafkaFlags,
+}
+
+pub async fn main(arguments: Arguments) -> Result<()> {
+    let job =
+        Job::new(super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?)?;
+    let (how, done) = match (arguments.remove, arguments.upgraded) {
+        (true, _) => (Reset::Remove, "Removed."),
+        (_, true) => {
+            (Reset::Upgraded, "Recorded. Start the pipeline, then let the application write again.")
+        }
+        _ => {
+            (Reset::Accept, "Recorded. The pipeline goes on by itself, or when it is next started.")
+        }
+    };
+    let changed =
+        recover::reset(job, how, async |lines| confirm(lines, arguments.yes).await).await?;
+    super::print(if changed { done } else { "Nothing stops the pipeline, so nothing was changed." })
+}

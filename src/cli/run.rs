@@ -1,0 +1,47 @@
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::config::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags};
+use crate::error::{Error, Result};
+use crate::observe::{Health, http};
+use crate::pipeline::{self, Job, Shutdown};
+
+/// Publish changes to Kafka, creating the publication, the slot and the topics if they are missing
+#[derive(clap::Args, Serialize)]
+#[command(after_help = "Examples:
+  walfeed run --name shop --postgres postgres://app@db/shop --kafka broker:9092 --table 'public.*'
+  walfeed run --config walfeed.toml --until-caught-up")]
+pub struct Arguments {
+    #[command(flatten)]
+    #[serde(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    kafka: KafkaFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    run: RunFlags,
+}
+
+pub async fn main(arguments: Arguments) -> Result<()> {
+    let job =
+        Job::new(super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?)?;
+    if job.settings.snapshot.is_none() {
+        return Err(Error::usage("existing rows are not published")
+            .with_fix("agree to that with --snapshot never"));
+    }
+    let shutdown = Shutdown::listen(job.settings.shutdown_deadline())?;
+    let health = Arc::new(Health::new(job.timeout));
+    if let Some((address, chosen)) = job.settings.http() {
+        match http::serve(address, health.clone()).await {
+            // A second pipeline on one machine is no mistake.
+            Err(error) if !chosen => tracing::warn!("going on without health and metrics: {error}"),
+            served => served?,
+        }
+    }
+    pipeline::run(&job, &health, &shutdown).await
+}

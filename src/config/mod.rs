@@ -1,0 +1,9 @@
+//! Settings: flags, then `WALFEED_*` variables, then the config file.
+
+mod flags;
+mod load;
+mod settings;
+
+pub use flags::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags};
+pub use load::load;
+pub use settings::{Delivery, Format, LogFormat, Origin, Settings, Snapshot};

@@ -1,0 +1,328 @@
+//! Every setting, its default, and what the stages are given of them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::change::Plugin;
+use crate::error::{Error, Result};
+use crate::kafka::{Cluster, Properties, Secret, TopicSettings};
+use crate::postgres::connect::Endpoint;
+use crate::postgres::session::Connector;
+use crate::shape::{Feed, Patterns, Rules, TableOptions, is_valid_topic};
+use crate::source::{Options, Scratch};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    #[default]
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Snapshot {
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    #[default]
+    Walfeed,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    #[default]
+    Any,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Java-style properties. Their dotted names need no quotes, nor do numbers and booleans.
+#[derive(Clone, Default)]
+pub struct Dotted(pub BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Dotted {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut pending: Vec<_> = toml::Table::deserialize(deserializer)?.into_iter().collect();
+        let mut flat = BTreeMap::new();
+        while let Some((name, value)) = pending.pop() {
+            match value {
+                toml::Value::Table(inner) => {
+                    pending.extend(
+                        inner.into_iter().map(|(rest, value)| (format!("{name}.{rest}"), value)),
+                    );
+                }
+                toml::Value::String(text) => drop(flat.insert(name, text)),
+                other => drop(flat.insert(name, other.to_string())),
+            }
+        }
+        Ok(Self(flat))
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Topics {
+    pub partitions: Option<u32>,
+    pub replicas: Option<u32>,
+    pub config: Dotted,
+}
+
+/// It holds secrets, so it does not print.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    name: Option<String>,
+    postgres: Option<String>,
+    postgres_password_file: Option<PathBuf>,
+    kafka: Option<String>,
+    pub(super) kafka_properties: Dotted,
+    kafka_property_files: Dotted,
+    slot: Option<String>,
+    state_topic: Option<String>,
+    transactional_id: Option<String>,
+    topic_prefix: Option<String>,
+    topics: Topics,
+    tables: Vec<String>,
+    exclude_tables: Vec<String>,
+    insert_only: Vec<String>,
+    table: BTreeMap<String, TableOptions>,
+    publications: Vec<String>,
+    pub message_prefixes: Vec<String>,
+    pub plugin: Option<Plugin>,
+    origin: Origin,
+    streaming: bool,
+    pub snapshot: Option<Snapshot>,
+    pub delivery: Delivery,
+    pub format: Format,
+    pub adopt_slot: bool,
+    pub until_caught_up: bool,
+    pub dead_letter_topic: Option<String>,
+    http: Option<String>,
+    pub log_format: LogFormat,
+    scratch_dir: Option<PathBuf>,
+    scratch_limit_mb: Option<u32>,
+    timeout_seconds: Option<u32>,
+    shutdown_seconds: Option<u32>,
+}
+
+fn missing(flag: &str, example: &str) -> Error {
+    let variable = flag.to_uppercase();
+    Error::usage(format!("--{flag} is needed")).with_fix(format!(
+        "give --{flag} {example}, or WALFEED_{variable}, or put it in the config file"
+    ))
+}
+
+fn topic(setting: &str, name: String) -> Result<String> {
+    if is_valid_topic(&name) {
+        return Ok(name);
+    }
+    Err(Error::usage(format!("{setting} {name:?} is not a name that Kafka allows"))
+        .with_fix("use up to 249 letters, digits, dots, dashes and underscores"))
+}
+
+impl Settings {
+    pub fn name(&self) -> Result<&str> {
+        let name = self.name.as_deref().ok_or_else(|| missing("name", "shop"))?;
+        let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
+        if name.chars().all(allowed) && (1..=40).contains(&name.len()) {
+            return Ok(name);
+        }
+        Err(Error::usage(format!("the name {name:?} cannot be part of a slot's name"))
+            .with_fix("use up to 40 lower-case letters, digits, dashes and underscores"))
+    }
+
+    fn own_name(&self) -> Result<String> {
+        Ok(format!("walfeed_{}", self.name()?.replace('-', "_")))
+    }
+
+    /// The slot, if the user has named one.
+    pub fn chosen_slot(&self) -> Option<&str> {
+        self.slot.as_deref()
+    }
+
+    pub fn slot(&self) -> Result<String> {
+        let slot = self.slot.clone().map_or_else(|| self.own_name(), Ok)?;
+        if slot.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+            && (1..64).contains(&slot.len())
+        {
+            return Ok(slot);
+        }
+        Err(Error::usage(format!("{slot:?} cannot be a slot's name"))
+            .with_fix("use up to 63 lower-case letters, digits and underscores"))
+    }
+
+    /// The two publications that walfeed makes if it is given none: main, and insert-only.
+    pub fn own_publications(&self) -> Result<Vec<String>> {
+        Ok(vec![self.own_name()?, format!("{}$inserts", self.own_name()?)])
+    }
+
+    pub fn state_topic(&self) -> Result<String> {
+        topic(
+            "state_topic",
+            self.state_topic.clone().unwrap_or(format!("_walfeed.{}", self.name()?)),
+        )
+    }
+
+    pub fn transactional_id(&self) -> Result<Option<String>> {
+        let id = self.transactional_id.clone().unwrap_or(format!("walfeed.{}", self.name()?));
+        Ok((self.delivery == Delivery::ExactlyOnce).then_some(id))
+    }
+
+    pub fn timeout(&self) -> Result<Duration> {
+        match self.timeout_seconds.unwrap_or(15) {
+            seconds @ 3..=3600 => Ok(Duration::from_secs(seconds.into())),
+            _ => Err(Error::usage("timeout_seconds is out of range").with_fix("give it 3 to 3600")),
+        }
+    }
+
+    pub fn shutdown_deadline(&self) -> Duration {
+        Duration::from_secs(self.shutdown_seconds.unwrap_or(20).into())
+    }
+
+    /// The address to listen on, and whether the user chose it.
+    pub fn http(&self) -> Option<(&str, bool)> {
+        match self.http.as_deref() {
+            None => Some(("127.0.0.1:9464", false)),
+            Some(off) if off.eq_ignore_ascii_case("off") => None,
+            Some(address) => Some((address, true)),
+        }
+    }
+
+    pub fn scratch(&self) -> Scratch {
+        let directory = self.scratch_dir.clone().unwrap_or_else(std::env::temp_dir);
+        Scratch { directory, limit: u64::from(self.scratch_limit_mb.unwrap_or(32 << 10)) << 20 }
+    }
+
+    pub fn has_postgres(&self) -> bool {
+        let variables = ["PGHOST", "PGHOSTADDR", "PGDATABASE", "PGPORT", "PGUSER"];
+        self.postgres.is_some() || variables.iter().any(|name| std::env::var_os(name).is_some())
+    }
+
+    pub fn connector(&self, purpose: &str) -> Result<Connector> {
+        if !self.has_postgres() {
+            return Err(missing("postgres", "postgres://user@host/database"));
+        }
+        let text = self.postgres.as_deref().unwrap_or_default();
+        let endpoint = Endpoint::parse(text, self.postgres_password_file.clone())?;
+        Ok(Connector {
+            endpoint,
+            application_name: format!("walfeed {purpose}"),
+            timeout: self.timeout()?,
+        })
+    }
+
+    pub fn cluster(&self) -> Result<Cluster> {
+        let brokers = self.kafka.as_deref().ok_or_else(|| missing("kafka", "broker:9092"))?;
+        let brokers: Vec<&str> = brokers.split(',').map(str::trim).collect();
+        let is_address = |broker: &&str| {
+            let port = broker
+                .rsplit_once(':')
+                .filter(|(_, port)| !port.ends_with(']'))
+                .map(|(_, port)| port);
+            !broker.is_empty()
+                && !broker.contains(['@', '/', ' '])
+                && port.is_none_or(|p| p.parse::<u16>().is_ok())
+        };
+        if !brokers.iter().all(is_address) {
+            return Err(Error::usage("--kafka is not a list of host:port")
+                .with_fix("write it as broker1:9092,broker2:9092, and choose TLS or SASL with -X security.protocol=…"));
+        }
+        let values = self
+            .kafka_properties
+            .0
+            .iter()
+            .map(|(name, value)| (name.clone(), Secret(value.clone())));
+        let files =
+            self.kafka_property_files.0.iter().map(|(name, path)| (name.clone(), path.into()));
+        let properties = Properties { values: values.collect(), files: files.collect() };
+        properties.check().map_err(|error| error.with_kind(crate::error::Kind::Usage))?;
+        let client_id = format!("walfeed.{}", self.name()?);
+        Ok(Cluster { brokers: brokers.join(","), properties, client_id, timeout: self.timeout()? })
+    }
+
+    pub fn topic_settings(&self) -> TopicSettings {
+        let Topics { partitions, replicas, config } = self.topics.clone();
+        TopicSettings { partitions, replicas, config: config.0 }
+    }
+
+    pub fn has_publications(&self) -> bool {
+        !self.publications.is_empty()
+    }
+
+    /// What the plugin is asked for. walfeed's own publications may not all exist.
+    pub fn options(&self) -> Result<Options> {
+        let (plugin, messages) =
+            (self.plugin.unwrap_or_default(), !self.message_prefixes.is_empty());
+        let conflict = |cause: &str, fix: &str| Err(Error::usage(cause).with_fix(fix));
+        let publications = match (plugin, self.has_publications()) {
+            (Plugin::Pgoutput, true) => self.publications.clone(),
+            (Plugin::Pgoutput, false) => self.own_publications()?,
+            (Plugin::TestDecoding, false) => Vec::new(),
+            (Plugin::TestDecoding, true) => {
+                return conflict(
+                    "test_decoding knows no publications",
+                    "select tables with --table instead",
+                );
+            }
+        };
+        if self.streaming && plugin == Plugin::TestDecoding {
+            return conflict(
+                "test_decoding streams no row data",
+                "leave out --streaming, or use pgoutput",
+            );
+        }
+        if self.streaming && messages {
+            let cause =
+                "with --streaming, a message from a rolled-back savepoint looks like any other";
+            return conflict(cause, "leave out --streaming or --message-prefix");
+        }
+        let (local_only, streaming) = (self.origin == Origin::None, self.streaming);
+        Ok(Options { plugin, publications, messages, local_only, streaming })
+    }
+
+    /// `lenient` is for commands that only show changes.
+    pub fn rules(&self, lenient: bool) -> Result<Rules> {
+        let feed = match (self.plugin.unwrap_or_default(), self.has_publications()) {
+            (Plugin::TestDecoding, _) => Feed::Everything,
+            (Plugin::Pgoutput, true) => Feed::Publications,
+            (Plugin::Pgoutput, false) => Feed::Own,
+        };
+        let mut exclude = self.exclude_tables.clone();
+        if self.tables.is_empty() && feed != Feed::Publications && !lenient {
+            if self.message_prefixes.is_empty() {
+                return Err(missing("table", "'public.*'"));
+            }
+            exclude.push("*.*".into());
+        }
+        let chosen = self.table.values().filter_map(|options| options.topic.clone());
+        for name in chosen.chain(self.dead_letter_topic.clone()) {
+            topic("the topic", name)?;
+        }
+        let prefix = self.topic_prefix.clone().or(self.name.clone()).unwrap_or("walfeed".into());
+        Ok(Rules {
+            include: Patterns::new(&self.tables),
+            exclude: Patterns::new(&exclude),
+            insert_only: Patterns::new(&self.insert_only),
+            feed,
+            lenient,
+            topic_prefix: topic("topic_prefix", prefix)?,
+            tables: Rules::qualify(&self.table),
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! One value, from PostgreSQL's text to JSON. Every source of rows goes through here.
+//!
+//! The text is what the session settings of `postgres::session` produce: ISO dates, UTC, hex
+//! `bytea`. Text that is not what its type prints is an error, never a guess.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::array::write_array;
+use crate::change::ValueKind;
+
+/// Why a value cannot be encoded, in words that follow "the value".
+pub type Flaw = &'static str;
+
+pub fn write_value(kind: &ValueKind, text: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
+    match kind {
+        ValueKind::Text => return write_text(text, out),
+        ValueKind::Boolean => out.extend_from_slice(match text {
+            b"t" => b"true",
+            b"f" => b"false",
+            _ => return Err("is not a boolean"),
+        }),
+        ValueKind::Integer if after_integer(text) == Some(b"") => out.extend_from_slice(text),
+        ValueKind::Integer => return Err("is not an integer"),
+        ValueKind::Float => match text {
+            b"NaN" | b"Infinity" | b"-Infinity" => write_quoted(&[text], out),
+            // Many JSON readers take -0 for an integer, and lose its sign.
+            b"-0" => out.extend_from_slice(b"-0.0"),
+            _ if is_number(text) => out.extend_from_slice(text),
+            _ => return Err("is not a number"),
+        },
+        ValueKind::Money { scale } => write_money(text, *scale, out).ok_or("is not an amount")?,
+        ValueKind::Bytes => write_bytea(text, out).ok_or("is not bytea in hex")?,
+        ValueKind::Date | ValueKind::Timestamp | ValueKind::TimestampTz => {
+            write_moment(kind, text, out).ok_or("is not a date as PostgreSQL prints one")?;
+        }
+        ValueKind::TimeTz => {
+            let hours_only = matches!(text, [.., b'+' | b'-', _, _]);
+            return write_text(&[text, if hours_only { b":00" } else { b"" }].concat(), out);
+        }
+        ValueKind::Array { element, delimiter } => {
+            return write_array(element, *delimiter, text, out);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn write_text(text: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
+    // Most text is ASCII that needs no escape. This loop has no branch, so it is vectorised.
+    let special = |c: &u8| (*c as i8) < 0x20 || *c == b'"' || *c == b'\\';
+    if text.iter().fold(false, |any, c| any | special(c)) {
+        write_string(simdutf8::basic::from_utf8(text).map_err(|_| "is not valid UTF-8")?, out);
+    } else {
+        write_quoted(&[text], out);
+    }
+    Ok(())
+}
+
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, text).expect("a string can always be written to memory");
+}
+
+pub(super) fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    write_quoted(&[STANDARD.encode(bytes).as_bytes()], out);
+}
+
+#[inline]
+fn write_quoted(parts: &[&[u8]], out: &mut Vec<u8>) {
+    out.push(b'"');
+    parts.iter().for_each(|part| out.extend_from_slice(part));
+    out.push(b'"');
+}
+
+/// What follows the digits that `text` begins with, if it begins with any.
+fn after_digits(text: &[u8]) -> Option<&[u8]> {
+    let count = text.iter().take_while(|c| c.is_ascii_digit()).count();
+    (count > 0).then(|| &text[count..])
+}
+
+/// What follows the JSON integer that `text` begins with.
+fn after_integer(text: &[u8]) -> Option<&[u8]> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    digits.strip_prefix(b"0").or_else(|| after_digits(digits))
+}
+
+fn after_fraction(text: &[u8]) -> Option<&[u8]> {
+    text.strip_prefix(b".").map_or(Some(text), after_digits)
+}
+
+fn is_number(text: &[u8]) -> bool {
+    match after_integer(text).and_then(after_fraction) {
+        Some([]) => true,
+        Some([b'e', b'+' | b'-', exponent @ ..]) => after_digits(exponent) == Some(b""),
+        _ => false,
+    }
+}
+
+/// Locales differ in symbols, separators and where the sign goes, but all print every digit.
+fn write_money(text: &[u8], scale: usize, out: &mut Vec<u8>) -> Option<()> {
+    let digits: Vec<u8> = text.iter().copied().filter(u8::is_ascii_digit).collect();
+    let (whole, fraction) = digits.split_at(digits.len().checked_sub(scale.max(1))?);
+    let negative = text.iter().any(|c| b"-(".contains(c));
+    let sign: &[u8] = if negative { b"-" } else { b"" };
+    write_quoted(&[sign, whole, if scale > 0 { b"." } else { b"" }, fraction], out);
+    Some(())
+}
+
+fn write_bytea(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    write_base64(&const_hex::decode(text.strip_prefix(b"\\x")?).ok()?, out);
+    Some(())
+}
+
+/// ISO 8601 holds the years 1 to 9999. Other moments keep PostgreSQL's own spelling.
+fn write_moment(kind: &ValueKind, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    if matches!(text, b"infinity" | b"-infinity") {
+        write_quoted(&[text], out);
+        return Some(());
+    }
+    let moment = text.strip_suffix(b" BC").unwrap_or(text);
+    let after_year = after_digits(moment)?;
+    let after_date = after_pattern(after_year, b"-00-00")?;
+    let zone = match kind {
+        ValueKind::Date => after_date,
+        _ => after_fraction(after_pattern(after_date, b" 00:00:00")?)?,
+    };
+    let has_zone = *kind == ValueKind::TimestampTz;
+    if zone != if has_zone { b"+00".as_slice() } else { b"" } {
+        return None;
+    }
+    if after_date.is_empty() || text.len() != after_year.len() + 4 {
+        write_quoted(&[text], out);
+    } else {
+        let time = &after_date[1..after_date.len() - zone.len()];
+        write_quoted(&[&text[..10], b"T", time, if has_zone { b"Z" } else { b"" }], out);
+    }
+    Some(())
+}
+
+/// What follows `pattern`, in which a zero stands for any digit.
+#[inline]
+fn after_pattern<'a>(text: &'a [u8], pattern: &[u8]) -> Option<&'a [u8]> {
+    let (head, rest) = text.split_at_checked(pattern.len())?;
+    let fits =
+        |(c, wanted): (&u8, &u8)| if *wanted == b'0' { c.is_ascii_digit() } else { c == wanted };
+    head.iter().zip(pattern).all(fits).then_some(rest)
+}

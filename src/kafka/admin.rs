@@ -1,0 +1,224 @@
+//! Finds, describes and creates topics.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+
+use super::client::{Cluster, Handle, Witness, classify};
+use crate::error::{Error, Result};
+
+/// The broker's default `max.message.bytes`, for topics whose settings may not be read.
+const DEFAULT_LIMIT: usize = 1_048_588;
+/// The controller refuses a request for too many partitions at once.
+const CREATED_AT_ONCE: usize = 100;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Topic {
+    pub name: String,
+    pub partitions: u32,
+    /// The largest batch, before compression, that the topic is sure to take.
+    pub max_bytes: usize,
+    pub compacted: bool,
+    /// Records are deleted when they grow old.
+    pub expires: bool,
+}
+
+/// How new topics are made.
+#[derive(Debug, Clone, Default)]
+pub struct TopicSettings {
+    /// The broker's default if none.
+    pub partitions: Option<u32>,
+    /// Up to three if none.
+    pub replicas: Option<u32>,
+    pub config: BTreeMap<String, String>,
+}
+
+pub struct Admin {
+    admin: Handle<AdminClient<Witness>>,
+    /// Asks for metadata and offsets. Unlike the admin client, it hears why connections fail.
+    probe: Handle<BaseConsumer<Witness>>,
+    timeout: Duration,
+}
+
+impl Admin {
+    pub fn new(cluster: &Cluster) -> Result<Self> {
+        let mut config = cluster.config()?;
+        config.set("allow.auto.create.topics", "false");
+        let admin = Handle::create(&config, Witness::default())?;
+        config.set("isolation.level", "read_uncommitted").remove("group.id");
+        let probe = Handle::create(&config, Witness::default())?;
+        Ok(Self { admin, probe, timeout: cluster.timeout })
+    }
+
+    /// Repeats a short call until the timeout, so that a refusal to sign in ends it early.
+    async fn ask<T: Send + 'static>(
+        &self,
+        call: impl Fn(&BaseConsumer<Witness>, Duration) -> KafkaResult<T> + Send + 'static,
+    ) -> Result<T> {
+        let deadline = Instant::now() + self.timeout;
+        let patient = move |probe: &BaseConsumer<Witness>| {
+            let mut patience = Duration::from_secs(1);
+            loop {
+                let began = Instant::now();
+                let result = call(probe, patience);
+                (0..16).for_each(|_| drop(probe.poll(Duration::ZERO)));
+                let Err(error) = &result else {
+                    return result.map_err(|e| probe.context().explain(&e));
+                };
+                probe.context().refusal().map_or(Ok(()), Err)?;
+                let left = deadline.saturating_duration_since(Instant::now());
+                if began.elapsed() < patience / 2 || left.is_zero() {
+                    return Err(probe.context().explain(error));
+                }
+                patience = left.min(patience * 2);
+            }
+        };
+        self.probe.call(patient).await
+    }
+
+    /// The number of brokers, and the partitions of every topic that this user may see.
+    pub async fn survey(&self) -> Result<(usize, HashMap<String, u32>)> {
+        let survey = |probe: &BaseConsumer<Witness>, timeout| {
+            let metadata = probe.fetch_metadata(None, timeout)?;
+            let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty());
+            let topics =
+                topics.map(|topic| (topic.name().to_owned(), topic.partitions().len() as u32));
+            Ok((metadata.brokers().len(), topics.collect()))
+        };
+        self.ask(survey).await.map_err(|error| error.context("cannot reach Kafka"))
+    }
+
+    /// Whether the topic exists. A topic that this user may not see is an error.
+    pub async fn exists(&self, topic: &str) -> Result<bool> {
+        let name = topic.to_owned();
+        let look = move |probe: &BaseConsumer<Witness>, timeout| {
+            let metadata = probe.fetch_metadata(Some(&name), timeout)?;
+            match metadata.topics().first().and_then(|topic| topic.error()).map(Code::from) {
+                None => Ok(true),
+                Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(false),
+                Some(code) => Err(KafkaError::MetadataFetch(code)),
+            }
+        };
+        self.ask(look)
+            .await
+            .map_err(|error| error.context(format!("cannot look up topic {topic} in Kafka")))
+    }
+
+    /// The first offset of a partition, and its end, counting open transactions.
+    pub async fn offsets(&self, topic: &str, partition: u32) -> Result<(i64, i64)> {
+        let name = topic.to_owned();
+        let found = self
+            .ask(move |probe, timeout| probe.fetch_watermarks(&name, partition as i32, timeout));
+        found.await.map_err(|error| error.context(format!("cannot find the end of topic {topic}")))
+    }
+
+    /// Describes topics, after creating those that are missing.
+    pub async fn ensure(&self, names: &[String], settings: &TopicSettings) -> Result<Vec<Topic>> {
+        let (brokers, mut existing) = self.survey().await?;
+        let missing: Vec<&String> =
+            names.iter().filter(|name| !existing.contains_key(*name)).collect();
+        for names in missing.chunks(CREATED_AT_ONCE) {
+            self.create(names, settings, brokers).await?;
+        }
+        let deadline = Instant::now() + self.timeout;
+        while let Some(name) = missing.iter().find(|name| !existing.contains_key(**name)) {
+            if Instant::now() > deadline {
+                return Err(Error::transient(format!(
+                    "topic {name} was created, but has not appeared"
+                )));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            existing = self.survey().await?.1;
+        }
+        self.describe(names.iter().map(|name| (name.clone(), existing[name])).collect()).await
+    }
+
+    async fn create(
+        &self,
+        names: &[&String],
+        settings: &TopicSettings,
+        brokers: usize,
+    ) -> Result<()> {
+        let replicas = settings.replicas.unwrap_or(brokers.min(3) as u32);
+        let mut config = settings.config.clone();
+        config
+            .entry("min.insync.replicas".into())
+            .or_insert(if replicas >= 3 { "2" } else { "1" }.into());
+        let topics: Vec<NewTopic<'_>> = names
+            .iter()
+            .map(|name| NewTopic {
+                name,
+                num_partitions: settings.partitions.map_or(-1, |count| count as i32),
+                replication: TopicReplication::Fixed(replicas as i32),
+                config: config.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect(),
+            })
+            .collect();
+        for result in self
+            .admin
+            .create_topics(&topics, &self.options())
+            .await
+            .map_err(self.failed("create"))?
+        {
+            match result {
+                Ok(name) => tracing::info!("created topic {name}"),
+                Err((_, Code::TopicAlreadyExists)) => {}
+                Err((name, code)) => {
+                    return Err(classify(code, format!("cannot create topic {name}: {code}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn describe(&self, topics: Vec<(String, u32)>) -> Result<Vec<Topic>> {
+        if topics.is_empty() {
+            return Ok(Vec::new());
+        }
+        let resources: Vec<_> =
+            topics.iter().map(|(name, _)| ResourceSpecifier::Topic(name)).collect();
+        let described = self.admin.describe_configs(&resources, &self.options()).await;
+        let described = described.map_err(self.failed("describe"))?;
+        let topic = |((name, partitions), config): (
+            (String, u32),
+            Result<rdkafka::admin::ConfigResource, _>,
+        )| {
+            let get = |key| config.as_ref().ok()?.get(key)?.value.as_deref();
+            let limit = get("max.message.bytes")
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(DEFAULT_LIMIT);
+            let policy = get("cleanup.policy").unwrap_or_default();
+            Topic {
+                name,
+                partitions,
+                // Compression makes random data a little larger.
+                max_bytes: limit - limit / 256,
+                compacted: policy.contains("compact"),
+                expires: policy.contains("delete") && get("retention.ms") != Some("-1"),
+            }
+        };
+        Ok(topics.into_iter().zip(described).map(topic).collect())
+    }
+
+    pub async fn delete(&self, topic: &str) -> Result<()> {
+        let results = self.admin.delete_topics(&[topic], &self.options()).await;
+        match results.map_err(self.failed("delete"))?.pop() {
+            Some(Err((_, code))) if code != Code::UnknownTopicOrPartition => {
+                Err(classify(code, format!("cannot delete topic {topic}: {code}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn options(&self) -> AdminOptions {
+        AdminOptions::new()
+            .request_timeout(Some(self.timeout))
+            .operation_timeout(Some(self.timeout))
+    }
+
+    fn failed(&self, verb: &str) -> impl FnOnce(KafkaError) -> Error {
+        move |error| self.probe.context().explain(&error).context(format!("cannot {verb} topics"))
+    }
+}

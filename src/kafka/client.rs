@@ -1,0 +1,199 @@
+//! How every Kafka client is made, and how its failures are put into words.
+
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext};
+
+use super::properties::{Properties, refused};
+use crate::error::{Error, Kind, Result};
+
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    pub brokers: String,
+    pub properties: Properties,
+    pub client_id: String,
+    /// How long to wait for an answer.
+    pub timeout: Duration,
+}
+
+impl Cluster {
+    pub(super) fn config(&self) -> Result<ClientConfig> {
+        let mut config = self.properties.config()?;
+        config.set("bootstrap.servers", &self.brokers);
+        // librdkafka then says why a connection failed, and `debug` works.
+        config.set_log_level(RDKafkaLogLevel::Debug);
+        set_default(&mut config, &["client.id"], &self.client_id);
+        set_default(&mut config, &["socket.keepalive.enable"], "true");
+        set_default(&mut config, &["reconnect.backoff.max.ms"], "1000");
+        set_default(&mut config, &["enable.metrics.push"], "false");
+        Ok(config)
+    }
+}
+
+/// Sets a property unless the user has, under any of its names.
+pub(super) fn set_default(config: &mut ClientConfig, names: &[&str], value: &str) {
+    if names.iter().all(|name| config.get(name).is_none()) {
+        config.set(names[0], value);
+    }
+}
+
+/// A client that is closed in the background, since closing waits for brokers that may be gone.
+pub(super) struct Handle<T: Send + Sync + 'static>(Option<Arc<T>>);
+
+impl<T: Send + Sync + 'static> Handle<T> {
+    pub fn create<C: ClientContext>(config: &ClientConfig, context: C) -> Result<Self>
+    where
+        T: FromClientConfigAndContext<C>,
+    {
+        // A certificate file that is being replaced is no reason to exit.
+        let unusable = |error| refused(error).with_kind(Kind::Operator);
+        Ok(Self(Some(Arc::new(config.create_with_context(context).map_err(unusable)?))))
+    }
+
+    /// Runs one of librdkafka's blocking calls without blocking the caller's thread.
+    pub async fn call<R: Send + 'static>(&self, call: impl FnOnce(&T) -> R + Send + 'static) -> R {
+        let client = self.0.clone().expect("a handle has its client until it is dropped");
+        let result = tokio::task::spawn_blocking(move || call(&client)).await;
+        result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+}
+
+impl<T: Send + Sync + 'static> Deref for Handle<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("a handle has its client until it is dropped")
+    }
+}
+
+impl<T: Send + Sync + 'static> Drop for Handle<T> {
+    fn drop(&mut self) {
+        let client = self.0.take();
+        std::thread::spawn(move || drop(client));
+    }
+}
+
+/// Remembers why connections fail. A call that then times out does not say so itself.
+#[derive(Default)]
+pub(super) struct Witness {
+    last: Mutex<Option<(Code, String)>>,
+}
+
+impl Witness {
+    pub fn explain(&self, error: &KafkaError) -> Error {
+        let (code, reason) = match error {
+            KafkaError::Transaction(error) => (Some(error.code()), error.string()),
+            KafkaError::AdminOp(code) => (Some(*code), code.to_string()),
+            error => (error.rdkafka_error_code(), error.to_string()),
+        };
+        self.explain_code(code.unwrap_or(Code::Unknown), reason)
+    }
+
+    pub fn explain_code(&self, code: Code, reason: String) -> Error {
+        let vague = matches!(
+            code,
+            Code::OperationTimedOut
+                | Code::BrokerTransportFailure
+                | Code::AllBrokersDown
+                | Code::TimedOutQueue
+                | Code::Fatal
+        );
+        match self.last.lock().expect("no holder panics").take() {
+            Some((code, detail)) if vague => {
+                classify(code, format!("{reason}; last error: {detail}"))
+            }
+            _ => classify(code, reason),
+        }
+    }
+
+    /// A refusal to sign in, which no waiting will change.
+    pub fn refusal(&self) -> Option<Error> {
+        let (code, reason) = self.last.lock().expect("no holder panics").clone()?;
+        Some(classify(code, reason)).filter(|error| error.kind() == Kind::Operator)
+    }
+}
+
+impl ClientContext for Witness {
+    fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(target: "librdkafka", "{facility} {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(target: "librdkafka", "{error}: {reason}");
+        match error.rdkafka_error_code() {
+            // These say less than what came before them, or concern a group that is never used.
+            None
+            | Some(Code::AllBrokersDown | Code::PartitionEOF | Code::GroupAuthorizationFailed) => {}
+            Some(code) => {
+                *self.last.lock().expect("no holder panics") = Some((code, reason.into()))
+            }
+        }
+    }
+}
+
+impl ConsumerContext for Witness {}
+
+pub(super) fn classify(code: Code, reason: String) -> Error {
+    let (kind, fix) = match code {
+        Code::Authentication | Code::SaslAuthenticationFailed | Code::UnsupportedSASLMechanism => (
+            Kind::Operator,
+            "check the Kafka properties sasl.mechanism, sasl.username and sasl.password",
+        ),
+        Code::SSL => (
+            Kind::Operator,
+            "check the Kafka properties security.protocol and ssl.ca.location, and any client certificate",
+        ),
+        Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed => (
+            Kind::Operator,
+            "allow this user Create, Write, Describe and DescribeConfigs on the pipeline's topics, \
+             and also Read on its state topic",
+        ),
+        Code::TransactionalIdAuthorizationFailed => (
+            Kind::Operator,
+            "allow this user Write and Describe on the transactional id, or use --delivery at-least-once",
+        ),
+        Code::UnsupportedFeature | Code::UnsupportedVersion => {
+            (Kind::Operator, "use a broker that has transactions, or --delivery at-least-once")
+        }
+        Code::InvalidTransactionTimeout => (
+            Kind::Operator,
+            "set the Kafka property transaction.timeout.ms to at most the broker's transaction.max.timeout.ms",
+        ),
+        Code::InvalidReplicationFactor
+        | Code::InvalidPartitions
+        | Code::InvalidConfig
+        | Code::PolicyViolation => {
+            (Kind::Operator, "change the settings under [topics], or create the topic yourself")
+        }
+        Code::InvalidTopic => (
+            Kind::Operator,
+            "Kafka takes names that differ only in . and _ for the same; give the table another topic",
+        ),
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => (
+            Kind::Operator,
+            "raise the topic's max.message.bytes, and allow this user DescribeConfigs on it",
+        ),
+        Code::InvalidRecord | Code::InvalidTimestamp => (
+            Kind::Operator,
+            "see the broker's log, and check the topic's settings and this machine's clock",
+        ),
+        Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => (
+            Kind::Transient,
+            "none is needed if another instance took over; otherwise give each pipeline its own transactional id",
+        ),
+        Code::BrokerTransportFailure | Code::Resolve | Code::AllBrokersDown => (
+            Kind::Transient,
+            "check --kafka, that the brokers are up, and that security.protocol matches their listener",
+        ),
+        _ => (
+            Kind::Transient,
+            "check that the brokers are up and that their partitions have leaders",
+        ),
+    };
+    Error::new(kind, reason).with_fix(fix)
+}

@@ -1,0 +1,15 @@
+//! The only user of librdkafka: the producer, topics, and the state topic.
+
+mod admin;
+mod client;
+mod partition;
+mod producer;
+mod properties;
+mod state_topic;
+
+pub use admin::{Admin, Topic, TopicSettings};
+pub use client::Cluster;
+pub use partition::partition_for;
+pub use producer::{DEFAULT_BATCH_BYTES, Producer, Record};
+pub use properties::{Properties, Secret};
+pub use state_topic::StateTopic;

@@ -1,0 +1,286 @@
+//! Sends records in order, and says when they are durable.
+//!
+//! A record is never given up and never overtaken: it has no expiry, and the first failure ends
+//! the producer (see `properties::PRODUCER`). So once as many bytes are acknowledged as were
+//! sent, everything is in Kafka. After any error the producer must be dropped; the next one
+//! settles whatever transaction this one left open.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::DeliveryResult;
+use rdkafka::producer::{
+    BaseRecord, Producer as _, ProducerContext, PurgeConfig, ThreadedProducer,
+};
+use rdkafka::{ClientContext, Message};
+use tokio::sync::Notify;
+
+use super::client::{Cluster, Handle, Witness, set_default};
+use super::properties::PRODUCER;
+use crate::checkpoint::Entry;
+use crate::error::{Error, Result};
+
+/// librdkafka's own default, which every topic with default settings takes.
+pub const DEFAULT_BATCH_BYTES: usize = 1_000_000;
+/// The memory that unacknowledged records may take.
+const WINDOW: usize = 16 << 20;
+/// What librdkafka allocates for a record besides its key and value.
+const RECORD_OVERHEAD: usize = 200;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Record<'a> {
+    pub topic: &'a str,
+    pub partition: u32,
+    /// Empty for no key.
+    pub key: &'a [u8],
+    pub value: Option<&'a [u8]>,
+}
+
+impl Record<'_> {
+    /// At least the size of a batch that holds only this record.
+    pub fn size(&self) -> usize {
+        self.key.len() + self.value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD
+    }
+}
+
+#[derive(Default)]
+struct Deliveries {
+    witness: Witness,
+    acknowledged: AtomicUsize,
+    /// The value of `acknowledged` that the sender waits for.
+    awaited: AtomicUsize,
+    failure: OnceLock<(KafkaError, String)>,
+    wake: Notify,
+}
+
+impl ClientContext for Deliveries {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.witness.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.witness.error(error, reason);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, size: usize) {
+        match result {
+            Ok(_) => {
+                let before = self.acknowledged.fetch_add(size, SeqCst);
+                if (before + 1..=before + size).contains(&self.awaited.load(SeqCst)) {
+                    self.wake.notify_one();
+                }
+            }
+            Err((error, message)) => {
+                self.failure.get_or_init(|| (error.clone(), message.topic().to_owned()));
+                self.wake.notify_one();
+            }
+        }
+    }
+}
+
+pub struct Producer {
+    client: Handle<ThreadedProducer<Deliveries>>,
+    transactional: bool,
+    in_transaction: bool,
+    sent: usize,
+    timeout: Duration,
+    transaction_timeout: Duration,
+    max_record: usize,
+}
+
+impl Producer {
+    /// With a transactional id, this fences every older producer and settles its transaction.
+    pub async fn start(
+        cluster: &Cluster,
+        transactional_id: Option<&str>,
+        batch_bytes: usize,
+    ) -> Result<Self> {
+        let mut config = cluster.config()?;
+        config.extend(PRODUCER.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        set_default(&mut config, &["compression.type", "compression.codec"], "lz4");
+        set_default(&mut config, &["linger.ms", "queue.buffering.max.ms"], "3");
+        set_default(&mut config, &["message.max.bytes"], "1000000000");
+        set_default(&mut config, &["queue.buffering.max.messages"], "0");
+        set_default(&mut config, &["retry.backoff.ms"], "10");
+        set_default(&mut config, &["topic.metadata.propagation.max.ms"], "5000");
+        let number = |name| config.get(name).and_then(|text| text.parse::<usize>().ok());
+        let transaction_timeout =
+            Duration::from_millis(number("transaction.timeout.ms").unwrap_or(60_000) as u64);
+        let max_record = number("message.max.bytes").unwrap_or(usize::MAX);
+        config.set(
+            "batch.size",
+            number("batch.size").unwrap_or(usize::MAX).min(batch_bytes).to_string(),
+        );
+        if let Some(id) = transactional_id {
+            config.set("transactional.id", id);
+        }
+        let producer = Self {
+            client: Handle::create(&config, Deliveries::default())?,
+            transactional: transactional_id.is_some(),
+            in_transaction: false,
+            sent: 0,
+            timeout: cluster.timeout,
+            transaction_timeout,
+            max_record,
+        };
+        if producer.transactional {
+            producer.fence().await?;
+        }
+        Ok(producer)
+    }
+
+    /// Writes to the state topic as anyone may: outside the pipeline's transactions.
+    pub async fn write(cluster: &Cluster, state_topic: &str, entries: &[Entry]) -> Result<()> {
+        Self::start(cluster, None, DEFAULT_BATCH_BYTES).await?.commit(state_topic, entries).await
+    }
+
+    async fn fence(&self) -> Result<()> {
+        let timeout = self.timeout;
+        self.client.call(move |client| client.init_transactions(timeout)).await.map_err(|error| {
+            let explained = self.explain(&error).context("Kafka does not start transactions");
+            match error {
+                KafkaError::Transaction(error) if error.code() == Code::OperationTimedOut => explained.with_fix(
+                    "a cluster of fewer than three brokers needs transaction.state.log.replication.factor=1 \
+                     and transaction.state.log.min.isr=1; or use --delivery at-least-once",
+                ),
+                _ => explained,
+            }
+        })
+    }
+
+    /// How long a batch may stay open and still be committed in time.
+    pub fn longest_batch(&self) -> Duration {
+        (self.transaction_timeout / 4).min(Duration::from_secs(10))
+    }
+
+    /// The largest record that the client itself takes.
+    pub fn max_record(&self) -> usize {
+        self.max_record
+    }
+
+    /// Queues a record, waiting first if too much is unacknowledged.
+    pub async fn send(&mut self, record: Record<'_>) -> Result<()> {
+        let size = record.size();
+        if self.sent - self.acknowledged() + size > WINDOW {
+            self.wait_until_unacknowledged((WINDOW / 2).saturating_sub(size)).await?;
+        }
+        if self.transactional && !self.in_transaction {
+            self.client.begin_transaction().map_err(|error| self.explain(&error))?;
+            self.in_transaction = true;
+        }
+        let mut busy = true;
+        loop {
+            let mut queued = BaseRecord::<[u8], [u8], _>::with_opaque_to(record.topic, size);
+            queued.partition = Some(record.partition as i32);
+            queued.key = Some(record.key).filter(|key| !key.is_empty());
+            queued.payload = record.value;
+            match self.client.send(queued).map_err(|(error, _)| error) {
+                Ok(()) => break,
+                // The user may have made librdkafka's own queue smaller than the window.
+                Err(KafkaError::MessageProduction(Code::QueueFull)) if busy => {}
+                Err(error) => {
+                    return Err(self
+                        .failure()
+                        .unwrap_or_else(|| self.refused(&error, record.topic)));
+                }
+            }
+            self.wait_until_unacknowledged(0).await?;
+            busy = self.client.in_flight_count() > 0;
+        }
+        self.sent += size;
+        Ok(())
+    }
+
+    /// Makes all that was sent durable, and then, or with it, the entries of the state topic.
+    pub async fn commit(&mut self, state_topic: &str, entries: &[Entry]) -> Result<()> {
+        if !self.transactional {
+            self.wait_until_unacknowledged(0).await?;
+        }
+        for (key, value) in entries.iter().map(Entry::to_record) {
+            let value = value.as_deref();
+            self.send(Record { topic: state_topic, partition: 0, key: key.as_bytes(), value })
+                .await?;
+        }
+        self.wait_until_unacknowledged(0).await?;
+        if !self.in_transaction {
+            return Ok(());
+        }
+        let timeout = self.timeout * 2;
+        let committed = self.client.call(move |client| {
+            // The polling thread is still freeing the last reports. rdkafka would sleep for 100 ms on them.
+            (0..1000).take_while(|_| client.in_flight_count() > 0).for_each(|_| {
+                std::thread::sleep(Duration::from_micros(50));
+            });
+            client.commit_transaction(timeout)
+        });
+        committed.await.map_err(|error| self.explain(&error).context("cannot commit to Kafka"))?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    /// Ends an open transaction, which would hold up its topics' consumers until it timed out.
+    pub async fn abandon(self) {
+        if self.in_transaction {
+            let aborted = self.client.call(|client| {
+                client.purge(PurgeConfig::default().queue());
+                client.abort_transaction(Duration::from_secs(1))
+            });
+            if let Err(error) = aborted.await {
+                tracing::debug!("the open Kafka transaction is left to the next producer: {error}");
+            }
+        }
+    }
+
+    async fn wait_until_unacknowledged(&self, at_most: usize) -> Result<()> {
+        let deliveries = self.client.context();
+        let awaited = self.sent.saturating_sub(at_most);
+        deliveries.awaited.store(awaited, SeqCst);
+        loop {
+            self.failure().map_or(Ok(()), Err)?;
+            let before = self.acknowledged();
+            if before >= awaited {
+                return Ok(());
+            }
+            let patience = self.timeout * 2;
+            if tokio::time::timeout(patience, deliveries.wake.notified()).await.is_err()
+                && self.acknowledged() == before
+            {
+                let cause = format!("Kafka has acknowledged nothing for {} s", patience.as_secs());
+                return Err(deliveries.witness.explain_code(Code::OperationTimedOut, cause));
+            }
+        }
+    }
+
+    fn acknowledged(&self) -> usize {
+        self.client.context().acknowledged.load(SeqCst)
+    }
+
+    fn failure(&self) -> Option<Error> {
+        let (error, topic) = self.client.context().failure.get()?;
+        Some(self.refused(error, topic))
+    }
+
+    fn refused(&self, error: &KafkaError, topic: &str) -> Error {
+        self.explain(error).context(format!("cannot write to topic {topic}"))
+    }
+
+    /// A fatal error purges what is queued, and is the reason for whatever fails after it.
+    fn explain(&self, error: &KafkaError) -> Error {
+        let witness = &self.client.context().witness;
+        let secondary = matches!(
+            error.rdkafka_error_code(),
+            Some(Code::PurgeQueue | Code::PurgeInflight | Code::Fatal | Code::State)
+        );
+        match self.client.client().fatal_error().filter(|_| secondary) {
+            Some((code, reason)) => witness.explain_code(code, reason),
+            None => witness.explain(error),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What the process tells of itself: logs, health and metrics. None of it holds row data.
+
+mod health;
+pub mod http;
+pub mod log;
+
+pub use health::{Health, Phase};

@@ -1,0 +1,112 @@
+//! From the seat to an open stream: checks the slot against the checkpoint, and creates what is missing.
+//!
+//! A first start goes: a checkpoint marked as creating, publications, slot, full checkpoint. A
+//! crash between any two leaves something that the next attempt knows to be its own.
+
+use super::attempt::{Attempt, Lessons};
+use super::outlet::{Outlet, Route};
+use super::planner::Planner;
+use super::tables::Tables;
+use super::translate::Translator;
+use crate::change::Lsn;
+use crate::checkpoint::{Entry, History, Progress, Start, Tracker, assess};
+use crate::error::{Error, Result};
+use crate::observe::Phase;
+use crate::postgres::connect::{Replication, Sql};
+use crate::postgres::slot::Purpose;
+use crate::postgres::{server, slot};
+use crate::source::{Options, Stream};
+
+/// An open stream.
+pub struct Reading<'a> {
+    pub translator: Translator<'a, Route>,
+    pub tables: Tables,
+    /// The server's process.
+    pub pid: i32,
+    pub options: Options,
+    /// The options are not the configured ones, and serve only until this position.
+    pub provisional_until: Option<Lsn>,
+}
+
+pub async fn establish<'a>(
+    attempt: &'a Attempt<'a>,
+    (sql, mut replication, history): (&'a Sql, Replication, &History),
+    outlet: &mut Outlet<'a>,
+    lessons: &mut Lessons,
+) -> Result<Reading<'a>> {
+    let (job, plugin) = (attempt.job, attempt.options.plugin);
+    let found = slot::read(sql, &job.slot).await?;
+    let adopt = job.settings.adopt_slot && !lessons.has_streamed;
+    let start =
+        assess(outlet.ledger.state.checkpoint.as_ref(), history, found.as_ref(), (plugin, adopt))?;
+    if let Some(pid) = found.and_then(|slot| slot.active_pid) {
+        return Err(Error::transient(format!(
+            "slot {} is in use by server process {pid}",
+            job.slot
+        ))
+        .with_fix("stop the program that reads it; a crashed reader's process ends by itself"));
+    }
+    let mut planner =
+        Planner::new(sql, attempt.rules, &attempt.options.publications, job.timeout).await?;
+    let mut tables = Tables::new(attempt, &outlet.ledger.state);
+    tables.check(&planner, outlet).await?;
+    if start == Start::CreateSlot {
+        outlet.commit(None).await?;
+    }
+    tables.sync(&mut planner, outlet, start != Start::CreateSlot).await?;
+    outlet.prepare_side_topics().await?;
+    let (progress, position) = match start {
+        Start::Resume { progress, slot } => (progress, slot),
+        Start::Adopt(position) => (Progress::starting_at(position), position),
+        Start::CreateSlot => {
+            let created =
+                slot::create(sql, &mut replication, (&job.slot, plugin), Purpose::Pipeline).await?;
+            tracing::info!("created slot {}", job.slot);
+            (Progress::starting_at(created.position), created.position)
+        }
+    };
+    if outlet.ledger.state.stop.is_some() {
+        outlet.ledger.write(Entry::Stop(None));
+    }
+    outlet.commit(Some(progress.clone())).await?;
+    if job.settings.until_caught_up {
+        let present = server::present(sql).await?;
+        lessons.goal = Some(lessons.goal.map_or(present, |goal| goal.min(present)));
+    }
+
+    let (options, provisional_until) = options(attempt, &planner, &progress, lessons);
+    let (tracker, pid) = (Tracker::new(progress, position, options.clone()), replication.pid());
+    let slot = (job.slot.as_str(), tracker.start());
+    let stream =
+        Stream::open(replication, slot, (&options, sql.version()), job.settings.scratch()).await?;
+    tracing::info!("streaming from {position} of slot {} on {}", job.slot, sql.server());
+    lessons.has_streamed = true;
+    attempt.health.enter(Phase::Streaming, None);
+    let translator = Translator::new(
+        &job.settings,
+        (stream, tracker),
+        planner,
+        (&options, &history.source.database),
+    );
+    Ok(Reading { translator, tables, pid, options, provisional_until })
+}
+
+fn options(
+    attempt: &Attempt<'_>,
+    planner: &Planner<'_>,
+    progress: &Progress,
+    lessons: &mut Lessons,
+) -> (Options, Option<Lsn>) {
+    let mut options =
+        Options { publications: planner.existing_publications(), ..attempt.options.clone() };
+    // A transaction that was begun under other options is finished under them.
+    if let Some(last) =
+        progress.last.as_ref().filter(|last| last.within.is_some() && last.options != options)
+    {
+        return (last.options.clone(), Some(Lsn(last.transaction.commit.0 + 1)));
+    }
+    lessons.too_young.take_if(|(_, until)| progress.read >= *until);
+    let Some((names, until)) = &lessons.too_young else { return (options, None) };
+    options.publications.retain(|name| !names.contains(name));
+    (options, Some(*until))
+}

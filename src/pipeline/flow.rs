@@ -1,0 +1,295 @@
+//! The loop: take steps from the stream, send their events, commit, and only then confirm.
+//!
+//! A batch ends on a source commit: at once when the stream is quiet, after a while when it is
+//! busy. Only a source transaction that outlasts what Kafka allows is split.
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use super::attempt::{Attempt, Lessons};
+use super::establish::Reading;
+use super::outlet::Outlet;
+use super::seat::silent;
+use super::watch::Sightings;
+use crate::change::Lsn;
+use crate::checkpoint::Remedy;
+use crate::error::{Error, Kind, Result};
+use crate::postgres::connect::Sql;
+use crate::postgres::{server, slot};
+use crate::source::{Step, missing_publication};
+
+/// How long a batch stays open while changes keep coming, and while there is a backlog.
+const LIVE_BATCH: Duration = Duration::from_millis(20);
+const BACKLOG_BATCH: Duration = Duration::from_millis(750);
+/// How often progress without events is written and confirmed.
+const IDLE_CHECKPOINT: Duration = Duration::from_secs(2);
+/// The longest wait before the loop looks around.
+const TURN: Duration = Duration::from_millis(100);
+/// How much is taken from the stream in one turn.
+const TURN_BYTES: usize = 512 << 10;
+
+pub struct Flow<'a, 'o> {
+    attempt: &'a Attempt<'a>,
+    sql: &'a Sql,
+    reading: Reading<'a>,
+    outlet: &'o mut Outlet<'a>,
+    sightings: &'a RefCell<Sightings>,
+    lessons: &'o mut Lessons,
+    /// When the first uncommitted event was noticed.
+    batch_began: Option<Instant>,
+    committed_at: Instant,
+    /// How far the stream had come at the last commit, and what that confirmed.
+    committed: Lsn,
+    confirmed: Lsn,
+}
+
+impl<'a, 'o> Flow<'a, 'o> {
+    pub fn new(
+        attempt: &'a Attempt<'a>,
+        sql: &'a Sql,
+        reading: Reading<'a>,
+        outlet: &'o mut Outlet<'a>,
+        sightings: &'a RefCell<Sightings>,
+        lessons: &'o mut Lessons,
+    ) -> Self {
+        let (start, committed_at) = (reading.translator.tracker.reached(), Instant::now());
+        Self {
+            attempt,
+            sql,
+            reading,
+            outlet,
+            sightings,
+            lessons,
+            batch_began: None,
+            committed_at,
+            committed: start,
+            confirmed: start,
+        }
+    }
+
+    pub async fn run(&mut self) -> Result<()> {
+        match self.turn_until_done().await {
+            Ok(()) => self.finish().await,
+            Err(error) => Err(self.learn(error).await),
+        }
+    }
+
+    async fn turn_until_done(&mut self) -> Result<()> {
+        let shutdown = self.attempt.shutdown;
+        loop {
+            let dry = self.take_steps().await?;
+            let between = self.is_between();
+            if shutdown.is_urgent()
+                || between && (shutdown.is_requested() || self.is_caught_up().await?)
+            {
+                return Ok(());
+            }
+            if self.is_commit_due(dry) {
+                self.commit().await?;
+            }
+            if between {
+                self.look_around().await?;
+            }
+            self.check_alive()?;
+            match dry {
+                true => self.reading.translator.stream.wait(TURN).await?,
+                false => tokio::task::yield_now().await,
+            }
+        }
+    }
+
+    fn is_between(&self) -> bool {
+        self.reading.translator.tracker.transaction().is_none()
+    }
+
+    fn has_reached(&self, position: Option<Lsn>) -> bool {
+        position.is_some_and(|position| self.reading.translator.tracker.reached() >= position)
+    }
+
+    /// Returns whether the stream ran dry.
+    async fn take_steps(&mut self) -> Result<bool> {
+        // A turn that began inside a transaction ends with it, so a boundary is never far off.
+        let one_transaction = !self.is_between();
+        let mut taken = 0;
+        while taken < TURN_BYTES {
+            let Some(step) = self.reading.translator.stream.step()? else { return Ok(true) };
+            let is_commit = matches!(step, Step::Commit { .. });
+            match &step {
+                Step::Change(change) => taken += change.bytes.len(),
+                Step::Begin(transaction) if Some(transaction.commit) == self.lessons.barrier => {
+                    self.commit().await?
+                }
+                _ => taken += 32,
+            }
+            self.reading.translator.take(step, self.outlet).await?;
+            if is_commit && (one_transaction || self.has_reached(self.reading.provisional_until)) {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    fn is_commit_due(&mut self, dry: bool) -> bool {
+        let translator = &self.reading.translator;
+        if self.outlet.uncommitted == 0 {
+            let idle = translator.tracker.reached() > self.committed
+                && self.committed_at.elapsed() > IDLE_CHECKPOINT;
+            return self.is_between() && (idle || self.outlet.ledger.has_pending());
+        }
+        let age = self.batch_began.get_or_insert_with(Instant::now).elapsed();
+        let longest = self.outlet.producer.longest_batch();
+        match (self.is_between(), translator.stream.is_behind()) {
+            (true, true) => age > BACKLOG_BATCH.min(longest / 2),
+            (true, false) => dry || age > LIVE_BATCH,
+            (false, _) => age > longest,
+        }
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        let translator = &mut self.reading.translator;
+        let sealed = translator.tracker.seal(translator.stream.hold());
+        self.outlet.commit(Some(sealed.progress.clone())).await?;
+        let confirmable = sealed.acknowledged();
+        translator.stream.confirm(confirmable);
+        (self.committed, self.confirmed) = (translator.tracker.reached(), confirmable.lsn());
+        (self.batch_began, self.committed_at) = (None, Instant::now());
+        Ok(())
+    }
+
+    /// Acts on what the watchers have found.
+    async fn look_around(&mut self) -> Result<()> {
+        let (catalog, state) = {
+            let mut sightings = self.sightings.borrow_mut();
+            (sightings.catalog.take(), sightings.state.take())
+        };
+        if let Some((catalog, began)) = catalog {
+            self.reading.translator.planner.accept(catalog, began);
+            self.sync_tables().await?;
+        }
+        let decided = state.is_some_and(|state| state.decisions() > self.lessons.decisions);
+        if decided || self.has_reached(self.reading.provisional_until) {
+            self.finish().await?;
+            return Err(Error::new(
+                Kind::Restart,
+                "the stream needs other options, or an operator has decided something",
+            ));
+        }
+        Ok(())
+    }
+
+    async fn sync_tables(&mut self) -> Result<()> {
+        let Reading { translator, tables, options, provisional_until, .. } = &mut self.reading;
+        let planner = &mut translator.planner;
+        let synced = match tables.check(planner, self.outlet).await {
+            Ok(()) => tables.sync(planner, self.outlet, true).await,
+            failed => failed,
+        };
+        let stale =
+            provisional_until.is_none() && planner.existing_publications() != options.publications;
+        match synced {
+            Ok(()) if stale => Err(Error::new(Kind::Restart, "there is a new publication")),
+            // What has been read is sound, and is not held back by what stops the run now.
+            Err(error) if error.kind() != Kind::Transient => self.commit().await.and(Err(error)),
+            synced => synced,
+        }
+    }
+
+    /// The last look at the catalog keeps a gap from ending in exit code 0.
+    async fn is_caught_up(&mut self) -> Result<bool> {
+        if !self.has_reached(self.lessons.goal) || self.reading.tables.pending {
+            return Ok(false);
+        }
+        self.reading.translator.planner.refresh().await?;
+        self.sync_tables().await?;
+        Ok(!self.reading.tables.pending)
+    }
+
+    /// The server answers every status update, unless it is deep in a transaction with nothing to send.
+    fn check_alive(&self) -> Result<()> {
+        let timeout = self.attempt.job.timeout;
+        if self.reading.translator.stream.silence() < timeout {
+            self.attempt.health.beat();
+            return Ok(());
+        }
+        let working = self.sightings.borrow().vitals.as_ref().is_some_and(|vitals| {
+            let on_the_socket =
+                |wait: &str| wait.starts_with("WalSender") || wait.starts_with("Client");
+            vitals.slot.as_ref().is_some_and(|slot| slot.active_pid == Some(self.reading.pid))
+                && !vitals.waits_for.as_deref().is_some_and(on_the_socket)
+        });
+        if working { Ok(()) } else { Err(silent(self.sql, timeout)) }
+    }
+
+    /// Commits, and waits until the server has taken the confirmation in.
+    async fn finish(&mut self) -> Result<()> {
+        self.commit().await?;
+        let (job, began) = (self.attempt.job, Instant::now());
+        while slot::read(self.sql, &job.slot).await?.and_then(|slot| slot.confirmed_flush_lsn)
+            < Some(self.confirmed)
+        {
+            if began.elapsed() > job.timeout {
+                return Err(silent(self.sql, job.timeout));
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        tracing::debug!("confirmed {}", self.confirmed);
+        Ok(())
+    }
+
+    /// Turns an error into a restart where the next attempt can do better.
+    async fn learn(&mut self, error: Error) -> Error {
+        if let Some(name) = missing_publication(&error, &self.reading.options).cloned() {
+            return self.read_without(name).await;
+        }
+        let stops = matches!(error.kind(), Kind::Poison | Kind::Gap) && self.outlet.uncommitted > 0;
+        match self.reading.translator.tracker.transaction() {
+            Some(transaction) if stops && self.lessons.barrier != Some(transaction.commit) => {
+                self.lessons.barrier = Some(transaction.commit);
+                error.with_kind(Kind::Restart)
+            }
+            // The server itself cannot send a row, and would fail at it for ever.
+            _ if matches!(error.sqlstate(), Some("22P05" | "22021")) => Error::gap(
+                "the server cannot convert a row from the database's encoding to UTF-8; its log names the bytes",
+            )
+            .with_fix("correct the row, then run `walfeed reset` to go on from the present")
+            .with_remedy(Remedy::NewSlot),
+            _ => error,
+        }
+    }
+
+    /// The server reads a publication as it was at the time of each change. So WAL that is older
+    /// than one of them is read with the others alone.
+    async fn read_without(&mut self, name: String) -> Error {
+        let planner = &mut self.reading.translator.planner;
+        let present = match planner.refresh().await.and(server::present(self.sql).await) {
+            Ok(present) => present,
+            Err(error) => return error,
+        };
+        // If it was dropped instead, this is a gap.
+        if let Err(error) = self.reading.tables.check(planner, self.outlet).await {
+            return error;
+        }
+        let own_inserts = |other: &String| {
+            self.attempt.options.publications.last() == Some(other) && other.ends_with("$inserts")
+        };
+        let cause =
+            format!("publication {name} did not exist when the slot's oldest changes were made");
+        if self
+            .reading
+            .options
+            .publications
+            .iter()
+            .all(|other| *other == name || own_inserts(other))
+        {
+            return Error::gap(cause).with_remedy(Remedy::NewSlot).with_fix(
+                "a publication must be older than its slot. Name the one that the slot was read with in \
+                 --publication, or run `walfeed reset` to go on from the present",
+            );
+        }
+        tracing::warn!("{cause}; its tables are published from {present} on");
+        let mut names = self.lessons.too_young.take().map_or(Vec::new(), |(names, _)| names);
+        names.push(name);
+        self.lessons.too_young = Some((names, present));
+        Error::new(Kind::Restart, cause)
+    }
+}

@@ -1,0 +1,25 @@
+//! The only place where the stages meet.
+//!
+//! There is one way to recover: any error ends the attempt, and the next one starts from the
+//! checkpoint. [`supervise`] makes attempts. Each takes the [`seat`], [`establish`]es the slot and
+//! then runs the [`flow`], in which the [`translate`]r hands events to the [`outlet`].
+
+mod attempt;
+mod establish;
+mod flow;
+mod job;
+mod ledger;
+mod outlet;
+mod planner;
+pub mod recover;
+mod seat;
+mod shutdown;
+mod supervise;
+mod tables;
+pub mod tail;
+mod translate;
+mod watch;
+
+pub use job::Job;
+pub use shutdown::Shutdown;
+pub use supervise::run;

@@ -1,0 +1,332 @@
+//! The one path into Kafka: encodes events, finds their topic and partition, and sends them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use super::attempt::Attempt;
+use super::ledger::Ledger;
+use super::translate::Sink;
+use crate::change::Transaction;
+use crate::checkpoint::{Entry, Progress, Remedy, Stop, TableRecord};
+use crate::encode::{self, BadValue, Layout, Stamp};
+use crate::error::{Error, Kind, Result};
+use crate::kafka::{Admin, Producer, Record, Topic, partition_for};
+use crate::shape::{Event, Message, Op};
+
+/// Buffers that a large row has grown are given back.
+const KEPT_BUFFER: usize = 1 << 20;
+
+pub struct Route {
+    layout: Layout,
+    topic: Rc<Topic>,
+}
+
+impl AsRef<Layout> for Route {
+    fn as_ref(&self) -> &Layout {
+        &self.layout
+    }
+}
+
+pub struct Outlet<'a> {
+    attempt: &'a Attempt<'a>,
+    pub admin: Rc<Admin>,
+    pub producer: Producer,
+    pub ledger: Ledger,
+    /// What the producer's batches may hold, or what the next producer's must.
+    pub batch_bytes: usize,
+    /// How many events were sent since the last commit.
+    pub uncommitted: u64,
+    database: String,
+    topics: HashMap<String, Rc<Topic>>,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+impl<'a> Outlet<'a> {
+    pub fn new(
+        attempt: &'a Attempt<'a>,
+        (admin, producer, batch_bytes): (Admin, Producer, usize),
+        ledger: Ledger,
+        database: &str,
+    ) -> Self {
+        let (admin, database) = (Rc::new(admin), database.into());
+        let (topics, key, value) = Default::default();
+        Self {
+            attempt,
+            admin,
+            producer,
+            ledger,
+            batch_bytes,
+            uncommitted: 0,
+            database,
+            topics,
+            key,
+            value,
+        }
+    }
+
+    pub async fn commit(&mut self, progress: Option<Progress>) -> Result<()> {
+        self.ledger.commit(&mut self.producer, progress).await?;
+        self.attempt.health.count_events(std::mem::take(&mut self.uncommitted));
+        Ok(())
+    }
+
+    /// Gives up what is not committed. Returns the stop that the state topic is known to hold.
+    pub async fn abandon(self) -> Option<Stop> {
+        self.producer.abandon().await;
+        self.ledger.state.stop
+    }
+
+    pub async fn prepare_side_topics(&mut self) -> Result<()> {
+        let settings = &self.attempt.job.settings;
+        let messages = (!settings.message_prefixes.is_empty()).then(|| self.message_topic());
+        self.prepare(messages.into_iter().chain(settings.dead_letter_topic.clone()).collect()).await
+    }
+
+    fn message_topic(&self) -> String {
+        format!("{}.message", self.attempt.rules.topic_prefix)
+    }
+
+    /// Creates or describes topics, and compares them with what the state topic remembers.
+    pub async fn prepare(&mut self, mut names: Vec<String>) -> Result<()> {
+        names.retain(|name| !self.topics.contains_key(name));
+        names.sort();
+        names.dedup();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let existing = self.admin.survey().await?.1;
+        for name in &names {
+            let Some(&recorded) = self.ledger.state.topics.get(name) else { continue };
+            let lost = match existing.get(name) {
+                Some(&partitions) => partitions < recorded,
+                None => !self.admin.exists(name).await?,
+            };
+            if lost {
+                return Err(Error::gap(format!(
+                    "topic {name} was deleted, and the events in it are lost"
+                ))
+                .with_fix("run `walfeed reset` to have it created again")
+                .with_remedy(Remedy::Topic(name.clone())));
+            }
+        }
+        let topics = self.admin.ensure(&names, &self.attempt.job.settings.topic_settings()).await?;
+        if let Some(smallest) =
+            topics.iter().map(|topic| topic.max_bytes).min().filter(|min| *min < self.batch_bytes)
+        {
+            self.batch_bytes = smallest;
+            return Err(Error::new(Kind::Restart, "a topic takes only small batches"));
+        }
+        for mut topic in topics {
+            match self.ledger.state.topics.get(&topic.name) {
+                Some(&used) if used < topic.partitions => {
+                    tracing::warn!(
+                        "topic {} has grown to {} partitions. Using them moves keys, so only {used} are used until `walfeed reset`",
+                        topic.name,
+                        topic.partitions
+                    );
+                    topic.partitions = used;
+                }
+                Some(_) => {}
+                None => self.ledger.write(Entry::Topic(topic.name.clone(), Some(topic.partitions))),
+            }
+            topic.max_bytes = topic.max_bytes.min(self.producer.max_record());
+            self.topics.insert(topic.name.clone(), Rc::new(topic));
+        }
+        Ok(())
+    }
+
+    async fn topic(&mut self, name: &str) -> Result<Rc<Topic>> {
+        Box::pin(self.prepare(vec![name.into()])).await?;
+        Ok(self.topics[name].clone())
+    }
+
+    /// Compacted topics and consumers' tables go by the key's bytes, so those change only on request.
+    fn check_key(&mut self, layout: &Layout) -> Result<()> {
+        let (plan, key) = (&layout.plan, layout.plan.key_definition());
+        let Some((oid, record)) =
+            plan.oid.and_then(|oid| Some((oid, self.ledger.state.tables.get(&oid)?)))
+        else {
+            return Ok(());
+        };
+        let keys = match record.keys.iter().position(|known| *known == key) {
+            Some(0) => return Ok(()),
+            Some(accepted) => record.keys[accepted..].to_vec(),
+            None if record.keys.is_empty() => vec![key],
+            None => {
+                let words = |key: &[(String, String)]| {
+                    key.iter()
+                        .map(|(name, kind)| format!("{name} {kind}"))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                };
+                let (table, old, new) = (&plan.table, words(&record.keys[0]), words(&key));
+                return Err(Error::gap(format!(
+                    "the key of table {table} has changed from ({old}) to ({new}), so a row's new events would not follow its old ones"
+                ))
+                .with_fix("when the consumers are ready for the new key, run `walfeed reset`")
+                .with_remedy(Remedy::Key { table: oid, key }));
+            }
+        };
+        self.ledger.write(Entry::Table(oid, Some(TableRecord { keys, ..record.clone() })));
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        for buffer in [&mut self.key, &mut self.value] {
+            buffer.clear();
+            buffer.shrink_to(KEPT_BUFFER);
+        }
+    }
+
+    /// Sends the buffers, unless they are too large for the topic.
+    async fn send(&mut self, topic: &Topic, partition: Option<u32>) -> Result<()> {
+        let partition = partition.unwrap_or_else(|| partition_for(&self.key, topic.partitions));
+        let value = Some(self.value.as_slice()).filter(|value| !value.is_empty());
+        let record = Record { topic: &topic.name, partition, key: &self.key, value };
+        if record.size() > topic.max_bytes {
+            let (name, size, limit) = (&topic.name, record.size(), topic.max_bytes);
+            return Err(Error::new(Kind::Poison, format!("its record has {size} bytes, and topic {name} takes {limit}"))
+                .with_fix("raise the topic's max.message.bytes and run `walfeed reset`; or set --dead-letter-topic"));
+        }
+        self.uncommitted += u64::from(value.is_some());
+        self.producer.send(record).await
+    }
+
+    /// Puts a note on the dead-letter topic in place of the event, if the user has asked for that.
+    async fn divert(
+        &mut self,
+        error: Error,
+        stamp: &Stamp<'_>,
+        row: Option<(&Layout, &Event<'_>)>,
+    ) -> Result<()> {
+        let dead_letters = self.attempt.job.settings.dead_letter_topic.as_ref();
+        let Some(name) = dead_letters.filter(|_| error.kind() == Kind::Poison) else {
+            return Err(error);
+        };
+        let topic = self.topic(name).await?;
+        let (layout, op) =
+            (row.map(|(layout, _)| layout), row.map_or(b'm', |(_, event)| event.op.letter()));
+        let key = String::from_utf8_lossy(&self.key).into_owned();
+        // The row is left out, and then its key, if the note would be too large itself.
+        for (key, row) in
+            [(Some(&key), row.and_then(|(_, event)| event.row())), (Some(&key), None), (None, None)]
+        {
+            self.clear();
+            stamp.id.write(&mut self.key);
+            let key = key.map(String::as_str).filter(|key| !key.is_empty());
+            encode::write_dead_letter(
+                layout,
+                (stamp, op),
+                (error.cause(), key),
+                row,
+                &mut self.value,
+            );
+            match self.send(&topic, None).await {
+                Err(error) if error.kind() == Kind::Poison => {}
+                sent => {
+                    tracing::warn!(
+                        "event {} goes to topic {name}: {}",
+                        stamp.id,
+                        crate::error::Printable(error.cause())
+                    );
+                    self.attempt.health.count_dead_letter();
+                    return sent;
+                }
+            }
+        }
+        Err(error)
+    }
+
+    async fn send_row(
+        &mut self,
+        route: &Route,
+        event: &Event<'_>,
+        stamp: &Stamp<'_>,
+    ) -> Result<()> {
+        let unencodable = |bad: BadValue| {
+            Error::new(Kind::Poison, format!("the value of column {} {}", bad.column, bad.flaw))
+                .with_fix("set --dead-letter-topic")
+        };
+        self.clear();
+        if let Err(bad) = route.layout.write_key(event.row().unwrap_or_default(), &mut self.key) {
+            self.key.clear();
+            return Err(unencodable(bad));
+        }
+        route.layout.write_event(event, stamp, &mut self.value).map_err(unencodable)?;
+        self.send(&route.topic, None).await?;
+        if event.op == Op::Delete && !self.key.is_empty() {
+            self.value.clear();
+            self.send(&route.topic, None).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Sink for Outlet<'_> {
+    type Route = Route;
+
+    fn records(&self) -> &BTreeMap<u32, TableRecord> {
+        &self.ledger.state.tables
+    }
+
+    fn skips(&self, transaction: &Transaction) -> bool {
+        self.ledger
+            .state
+            .skips
+            .get(&transaction.commit)
+            .is_some_and(|skip| skip.xid == transaction.xid)
+    }
+
+    async fn route(&mut self, layout: Layout) -> Result<Route> {
+        let topic = self.topic(&layout.plan.topic).await?;
+        if !layout.plan.columns.is_empty() {
+            if topic.compacted && layout.plan.key.is_empty() {
+                let cause = format!(
+                    "topic {} is compacted, and table {} has no key",
+                    topic.name, layout.plan.table
+                );
+                return Err(Error::operator(cause).with_fix(
+                    "set the topic's cleanup.policy to delete, or give the table a key",
+                ));
+            }
+            self.check_key(&layout)?;
+        }
+        Ok(Route { layout, topic })
+    }
+
+    async fn row(&mut self, route: &Route, event: &Event<'_>, stamp: &Stamp<'_>) -> Result<()> {
+        let Err(mut error) = self.send_row(route, event, stamp).await else { return Ok(()) };
+        if error.kind() == Kind::Poison {
+            error = error.context(format!("table {}", route.layout.plan.table));
+            if !self.key.is_empty() {
+                error =
+                    error.with_row(String::from_utf8_lossy(&self.key[..self.key.len().min(200)]));
+            }
+        }
+        Box::pin(self.divert(error, stamp, Some((&route.layout, event)))).await
+    }
+
+    async fn truncate<'s>(
+        &mut self,
+        route: &Route,
+        mut stamps: impl FnMut() -> Stamp<'s>,
+    ) -> Result<()> {
+        for partition in 0..route.topic.partitions {
+            self.clear();
+            route.layout.write_truncate(&stamps(), &mut self.key, &mut self.value);
+            self.send(&route.topic, Some(partition)).await?;
+        }
+        Ok(())
+    }
+
+    async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()> {
+        let topic = self.topic(&self.message_topic()).await?;
+        self.clear();
+        encode::write_message(&self.database, stamp, message, &mut self.key, &mut self.value);
+        match self.send(&topic, None).await {
+            Err(error) => Box::pin(self.divert(error, stamp, None)).await,
+            sent => sent,
+        }
+    }
+}

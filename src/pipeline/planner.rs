@@ -1,0 +1,168 @@
+//! Holds the latest catalog, and makes the plan for each version of a table that the stream shows.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::change::catalog::{Catalog, Table, TableKind};
+use crate::change::{Relation, Transaction};
+use crate::checkpoint::TableRecord;
+use crate::error::{Error, Result};
+use crate::postgres::connect::Sql;
+use crate::postgres::{self, types::Types};
+use crate::shape::{Feed, Known, Plan, Rules, Scope};
+
+pub struct Planner<'a> {
+    pub sql: &'a Sql,
+    pub rules: &'a Rules,
+    publications: &'a [String],
+    pub catalog: Catalog,
+    pub scope: Scope,
+    /// Rises whenever plans made so far may be out of date.
+    pub generation: u64,
+    read_at: Instant,
+    types: Types,
+    timeout: Duration,
+}
+
+impl<'a> Planner<'a> {
+    pub async fn new(
+        sql: &'a Sql,
+        rules: &'a Rules,
+        publications: &'a [String],
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (catalog, scope, types) = Default::default();
+        let read_at = Instant::now();
+        let mut planner = Self {
+            sql,
+            rules,
+            publications,
+            catalog,
+            scope,
+            generation: 0,
+            read_at,
+            types,
+            timeout,
+        };
+        planner.refresh().await?;
+        Ok(planner)
+    }
+
+    pub async fn refresh(&mut self) -> Result<()> {
+        let began = Instant::now();
+        let catalog = postgres::catalog::read(self.sql, self.rules, self.publications).await?;
+        self.accept(catalog, began);
+        Ok(())
+    }
+
+    /// Takes a catalog whose reading `began` then, unless a newer one is known.
+    pub fn accept(&mut self, catalog: Catalog, began: Instant) {
+        if began < self.read_at {
+            return;
+        }
+        let scope = Scope::resolve(self.rules, &catalog);
+        if scope.targets != self.scope.targets {
+            self.generation += 1;
+            self.types.forget_names();
+        }
+        (self.catalog, self.scope, self.read_at) = (catalog, scope, began);
+    }
+
+    pub fn existing_publications(&self) -> Vec<String> {
+        self.catalog.publications.iter().map(|publication| publication.name.clone()).collect()
+    }
+
+    /// Fails if a publication that the user has named is not there.
+    pub fn check_publications(&self) -> Result<()> {
+        let existing = self.existing_publications();
+        match self.publications.iter().find(|name| !existing.contains(name)) {
+            Some(name) if self.rules.feed == Feed::Publications => {
+                Err(Error::operator(format!("there is no publication {name} in this database"))
+                    .with_fix("check --publication, whose letter case counts; or leave it out"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// None if the table is not published.
+    pub async fn plan(
+        &mut self,
+        relation: &Relation,
+        transaction: &Transaction,
+        records: &BTreeMap<u32, TableRecord>,
+    ) -> Result<Option<Plan>> {
+        let began = Instant::now();
+        while self.is_news(relation) && !self.catalog.includes(transaction) {
+            if began.elapsed() > self.timeout {
+                let cause = format!(
+                    "transaction {} has changed table {}, but is not visible yet",
+                    transaction.xid, relation.name
+                );
+                return Err(
+                    Error::transient(cause).with_fix("check that the synchronous standbys are up")
+                );
+            }
+            tokio::time::sleep(began.elapsed()).await;
+            self.refresh().await?;
+        }
+        let Some(known) = know((self.rules, &self.catalog, &self.scope), relation, records) else {
+            return Ok(None);
+        };
+        let (columns, mut kinds) = (known.columns(relation), Vec::new());
+        for column in &columns {
+            kinds.push(self.types.kind(self.sql, &column.type_ref).await?);
+        }
+        Plan::new(self.rules, (relation, &known), columns, kinds).map(Some)
+    }
+
+    /// Whether the relation may matter, and is not what the catalog would lead one to expect.
+    fn is_news(&self, relation: &Relation) -> bool {
+        let Some(table) = find(&self.catalog, relation) else {
+            let partitioned = |oid| self.catalog.tables[oid].kind == TableKind::Partitioned;
+            return self.rules.selects(&relation.name)
+                || self.scope.targets.keys().any(partitioned);
+        };
+        let Some(details) = &table.details else {
+            return self.rules.selects(&relation.name) && table.kind != TableKind::Other;
+        };
+        table.name != relation.name
+            || self.scope.refused.contains_key(&table.oid)
+            || relation.identity.is_some_and(|identity| identity != details.identity)
+            || relation
+                .columns
+                .iter()
+                .any(|column| !details.columns.iter().any(|known| known.name == column.name))
+    }
+}
+
+pub fn find<'a>(catalog: &'a Catalog, relation: &Relation) -> Option<&'a Table> {
+    relation.oid.map_or_else(|| catalog.named(&relation.name), |oid| catalog.tables.get(&oid))
+}
+
+/// What is known of the relation, if it is published.
+fn know<'a>(
+    (rules, catalog, scope): (&Rules, &'a Catalog, &'a Scope),
+    relation: &Relation,
+    records: &'a BTreeMap<u32, TableRecord>,
+) -> Option<Known<'a>> {
+    let Some(table) = find(catalog, relation) else {
+        // It was dropped or renamed since, and may have been a partition.
+        let mut selected = records.iter().filter(|(_, record)| rules.selects(&record.name));
+        let found =
+            selected.find_map(|(oid, record)| Some((*oid, record, record.member(relation)?.oid)));
+        let (record, partition) =
+            (found.map(|(oid, record, _)| (oid, record)), found.is_some_and(|f| f.0 != f.2));
+        let target = record.and_then(|(oid, _)| scope.targets.get(&oid));
+        let known = Known { table: None, target, record, partition };
+        return (record.is_some() || rules.selects(&relation.name)).then_some(known);
+    };
+    let head = Scope::head(rules, catalog, table);
+    let oid = head.unwrap_or(table).oid;
+    let (target, record) = (scope.targets.get(&oid), records.get(&oid).map(|record| (oid, record)));
+    let published = match head {
+        // A table that is refused now was not when its record was made.
+        Some(_) => target.is_some() || record.is_some(),
+        None => table.kind != TableKind::Other && rules.selects(&relation.name),
+    };
+    published.then_some(Known { table: Some(table), target, record, partition: oid != table.oid })
+}

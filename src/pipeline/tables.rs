@@ -1,0 +1,218 @@
+//! Keeps the publications, the topics and the tables' records in step with the catalog.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::attempt::Attempt;
+use super::outlet::Outlet;
+use super::planner::Planner;
+use crate::change::Lsn;
+use crate::checkpoint::{Entry, Remedy, State, TableRecord, find_breaks};
+use crate::error::{Kind, Result};
+use crate::postgres::publication::alterations;
+use crate::shape::{Feed, Scope};
+
+pub struct Tables {
+    /// The publications that are walfeed's own, or that it was given.
+    publications: Vec<String>,
+    selection: Vec<String>,
+    /// The user has just chosen these tables, and expects to hear of any that is unfit. Later
+    /// on, a wildcard may come to match somebody's scratch table, and that stops nothing.
+    reselected: bool,
+    /// Tables wait to be added to the publication.
+    pub pending: bool,
+    said: HashSet<String>,
+}
+
+impl Tables {
+    pub fn new(attempt: &Attempt<'_>, state: &State) -> Self {
+        let publications = attempt.options.publications.clone();
+        let selection = attempt.rules.selection(&publications);
+        let reselected = state.patterns.as_ref() != Some(&selection);
+        Self { publications, selection, reselected, pending: false, said: HashSet::new() }
+    }
+
+    /// Fails on a table that is unfit, or whose publication was broken off.
+    pub async fn check(&mut self, planner: &Planner<'_>, outlet: &Outlet<'_>) -> Result<()> {
+        let Planner { rules, catalog, scope, .. } = planner;
+        self.withdraw_harmful(planner).await;
+        planner.check_publications()?;
+        let breaks =
+            find_breaks(&outlet.ledger.state.tables, (rules, catalog, scope), self.reselected);
+        if let Some(first) = breaks.first() {
+            let others = if breaks.len() > 1 {
+                format!("{} tables have a gap, among them", breaks.len())
+            } else {
+                "gap".into()
+            };
+            let remedy = Remedy::Tables(breaks.iter().map(|found| found.oid).collect());
+            return Err(first.error.clone().context(others).with_remedy(remedy));
+        }
+        if self.reselected {
+            scope.check_names(rules, catalog)?;
+        }
+        for (oid, refusal) in &scope.refused {
+            if rules.names(&catalog.tables[oid].name) || self.reselected && !refusal.minor {
+                let others = scope.refused.values().filter(|refusal| !refusal.minor).count();
+                let error = refusal.error.clone();
+                return Err(if others > 1 {
+                    error.context(format!("{others} tables are refused, among them"))
+                } else {
+                    error
+                });
+            }
+            self.warn_once(format!("not published: {}", refusal.error));
+        }
+        if scope.targets.is_empty() && !rules.include.is_empty() {
+            self.warn_once("no table matches --table yet; letter case counts".into());
+        }
+        let inserts = self.publications.get(1).filter(|_| rules.feed == Feed::Own).cloned();
+        for publication in
+            catalog.publications.iter().filter(|p| !p.complete && Some(&p.name) != inserts.as_ref())
+        {
+            self.warn_once(format!(
+                "publication {:?} leaves out inserts, updates, deletes or truncates",
+                publication.name
+            ));
+        }
+        Ok(())
+    }
+
+    /// A published table that has lost its replica identity fails the application's writes.
+    async fn withdraw_harmful(&mut self, planner: &Planner<'_>) {
+        let Planner { rules, catalog, scope, sql, .. } = planner;
+        if rules.feed != Feed::Own {
+            return;
+        }
+        for alteration in
+            crate::postgres::publication::withdrawals(&self.publications[0], catalog, scope)
+        {
+            if let Err(error) = alteration.apply(sql, false).await {
+                self.warn_once(error.to_string());
+            }
+        }
+    }
+
+    /// Publishes and records the tables of a scope that has been checked. `streaming` says that
+    /// the slot exists.
+    pub async fn sync(
+        &mut self,
+        planner: &mut Planner<'_>,
+        outlet: &mut Outlet<'_>,
+        streaming: bool,
+    ) -> Result<()> {
+        self.pending = false;
+        // A table that moves between the two publications takes two passes.
+        for _ in (0..2).filter(|_| planner.rules.feed == Feed::Own) {
+            let steps =
+                alterations(&self.publications, &planner.catalog, &planner.scope, streaming);
+            if steps.is_empty() || self.pending {
+                break;
+            }
+            for step in steps {
+                match step.apply(planner.sql, streaming).await {
+                    // A busy or vanished table, or somebody else's new one, does not hold up the rest.
+                    Err(error)
+                        if streaming && (error.kind() == Kind::Transient || !self.reselected) =>
+                    {
+                        self.pending |= error.kind() == Kind::Transient;
+                        self.warn_once(format!(
+                            "{error} (not done yet: {})",
+                            crate::error::Printable(&step.statements)
+                        ));
+                    }
+                    result => result?,
+                }
+            }
+            planner.refresh().await?;
+            self.check(planner, outlet).await?;
+        }
+        let topics = planner.scope.targets.values().filter(|target| !target.memberships.is_empty());
+        outlet.prepare(topics.map(|target| planner.rules.topic(&target.name)).collect()).await?;
+        self.record(planner, outlet);
+        if std::mem::take(&mut self.reselected) {
+            outlet.ledger.write(Entry::Patterns(self.selection.clone()));
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, planner: &Planner<'_>, outlet: &mut Outlet<'_>) {
+        let Planner { rules, catalog, scope, .. } = planner;
+        let state = &outlet.ledger.state;
+        let progress =
+            state.checkpoint.as_ref().and_then(|checkpoint| checkpoint.progress.as_ref());
+        let confirmed = progress.map_or(Lsn(0), |progress| progress.confirmable);
+        let mut changed = BTreeMap::new();
+        for target in scope.targets.values().filter(|target| !target.memberships.is_empty()) {
+            let old = state.tables.get(&target.oid);
+            let mut record = TableRecord::of(target, (rules, catalog), old, confirmed);
+            // It keeps the tokens of the publication that it is leaving until it is in the other.
+            if let Some(old) = old.filter(|_| self.pending) {
+                record.insert_only = old.insert_only;
+            }
+            if old != Some(&record) {
+                announce(&record, old, progress.is_some());
+                changed.insert(target.oid, Some(record));
+            }
+        }
+        let mut unused = Vec::new();
+        for (oid, record) in state.tables.iter().filter(|(oid, _)| !scope.targets.contains_key(oid))
+        {
+            let replaced = catalog
+                .named(&record.name)
+                .is_some_and(|heir| state.tables.contains_key(&heir.oid));
+            let left_out = match catalog.tables.get(oid) {
+                Some(table) => {
+                    Scope::head(rules, catalog, table).is_none_or(|head| head.oid != *oid)
+                }
+                None => replaced || !rules.selects(&record.name),
+            };
+            if left_out {
+                changed.insert(*oid, None);
+                unused.push(record.topic.clone());
+            }
+        }
+        for (oid, record) in changed {
+            outlet.ledger.write(Entry::Table(oid, record));
+        }
+        unused.retain(|topic| {
+            outlet.ledger.state.tables.values().all(|record| record.topic != *topic)
+        });
+        unused.into_iter().for_each(|topic| outlet.ledger.write(Entry::Topic(topic, None)));
+    }
+
+    fn warn_once(&mut self, warning: String) {
+        if !self.said.contains(&warning) {
+            tracing::warn!("{warning}");
+            self.said.insert(warning);
+        }
+    }
+}
+
+fn announce(record: &TableRecord, old: Option<&TableRecord>, running: bool) {
+    let TableRecord { name, topic, .. } = record;
+    let Some(old) = old else {
+        if running {
+            tracing::info!("table {name} is published to topic {topic} from now on");
+        }
+        return;
+    };
+    if old.topic != *topic {
+        tracing::warn!(
+            "table {name} now goes to topic {topic}; its earlier events are in {}",
+            old.topic
+        );
+    }
+    let current = |record: &TableRecord| -> HashSet<u32> {
+        record
+            .members
+            .iter()
+            .filter(|member| member.gone.is_none())
+            .map(|member| member.oid)
+            .collect()
+    };
+    if current(record) != current(old) {
+        tracing::warn!(
+            "the partitions of {name} have changed; rows that came or went with a partition have no events"
+        );
+    }
+}

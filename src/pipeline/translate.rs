@@ -1,0 +1,257 @@
+//! Takes steps from the stream, and hands the events that they make to a sink.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::planner::{Planner, find};
+use crate::change::{Change, Lsn, Plugin, Relation, Transaction};
+use crate::checkpoint::{Remedy, TableRecord, Tracker};
+use crate::config::Settings;
+use crate::encode::{Layout, Stamp};
+use crate::error::{Error, Kind, Result};
+use crate::postgres::server;
+use crate::shape::{Event, Message, Prepared};
+use crate::source::{Encoded, Options, Step, Stream};
+
+/// Where events go: to Kafka, or to a terminal.
+pub trait Sink {
+    /// What the sink keeps for each version of a table.
+    type Route: AsRef<Layout>;
+
+    fn records(&self) -> &BTreeMap<u32, TableRecord>;
+    /// Whether an operator has asked to pass over the transaction.
+    fn skips(&self, transaction: &Transaction) -> bool;
+    async fn route(&mut self, layout: Layout) -> Result<Self::Route>;
+    async fn row(
+        &mut self,
+        route: &Self::Route,
+        event: &Event<'_>,
+        stamp: &Stamp<'_>,
+    ) -> Result<()>;
+    async fn truncate<'s>(
+        &mut self,
+        route: &Self::Route,
+        stamps: impl FnMut() -> Stamp<'s>,
+    ) -> Result<()>;
+    async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()>;
+}
+
+/// The relation is kept so that its address stays its own.
+type Routed<R> = (Arc<Relation>, Option<Rc<R>>);
+
+pub struct Translator<'a, R> {
+    pub stream: Stream,
+    pub tracker: Tracker,
+    pub planner: Planner<'a>,
+    /// By the address of the relation, which the decoder keeps while the table's shape stays.
+    routes: HashMap<usize, Routed<R>>,
+    generation: u64,
+    database: String,
+    prefixes: &'a [String],
+    local_only: bool,
+    /// Rows arrive in the database's encoding, and that is not UTF-8.
+    foreign_encoding: bool,
+    transaction: Transaction,
+    origin: Option<String>,
+    passed_over: bool,
+}
+
+impl<'a, R: AsRef<Layout>> Translator<'a, R> {
+    pub fn new(
+        settings: &'a Settings,
+        (stream, tracker): (Stream, Tracker),
+        planner: Planner<'a>,
+        (options, database): (&Options, &str),
+    ) -> Self {
+        let encoding = planner.sql.parameter("server_encoding");
+        Self {
+            stream,
+            tracker,
+            routes: HashMap::new(),
+            generation: planner.generation,
+            database: database.into(),
+            prefixes: &settings.message_prefixes,
+            local_only: options.local_only,
+            foreign_encoding: options.plugin == Plugin::TestDecoding
+                && !matches!(encoding, Some("UTF8" | "SQL_ASCII")),
+            transaction: Transaction::default(),
+            origin: None,
+            passed_over: false,
+            planner,
+        }
+    }
+
+    pub async fn take(&mut self, step: Step, sink: &mut impl Sink<Route = R>) -> Result<()> {
+        match step {
+            Step::Change(change) => {
+                if self.tracker.change(change.lsn) && !self.passed_over {
+                    let lsn = change.lsn;
+                    self.change(change, sink).await.map_err(|error| self.locate(error, lsn))?;
+                }
+            }
+            Step::Begin(transaction) => {
+                self.tracker.begin(transaction)?;
+                (self.transaction, self.origin) = (transaction, None);
+                self.passed_over = sink.skips(&transaction);
+                if self.passed_over {
+                    tracing::warn!(
+                        "skipping transaction {} at {}, as was asked",
+                        transaction.xid,
+                        transaction.commit
+                    );
+                }
+            }
+            Step::Origin(origin) => {
+                self.passed_over |= self.local_only;
+                self.origin = Some(origin);
+            }
+            Step::ContentMissing if self.passed_over || self.tracker.was_read_before() => {}
+            Step::ContentMissing => {
+                let cause = "it was prepared before the slot's position, so the server no longer sends its changes";
+                return Err(self.locate(Error::new(Kind::Poison, cause), self.transaction.commit));
+            }
+            Step::Commit { end } => self.tracker.commit(end),
+            Step::Progress(position) => self.tracker.advance(position)?,
+        }
+        Ok(())
+    }
+
+    /// Says where a change that cannot be published stands, and how to get past it.
+    fn locate(&self, error: Error, lsn: Lsn) -> Error {
+        if error.kind() != Kind::Poison {
+            return error;
+        }
+        let Transaction { commit, xid, .. } = self.transaction;
+        let skip = "drop the whole transaction with `walfeed skip`";
+        let fix = error.fix().map_or(skip.into(), |fix| format!("{fix}; or {skip}"));
+        let place = format!(
+            "cannot publish the change at {lsn} of transaction {xid}, committed at {commit}"
+        );
+        error.context(place).with_fix(fix).with_remedy(Remedy::Skip { commit, xid })
+    }
+
+    async fn change(&mut self, mut change: Encoded, sink: &mut impl Sink<Route = R>) -> Result<()> {
+        if self.foreign_encoding && !change.bytes.is_ascii() && change.bytes.starts_with(b"table ")
+        {
+            let untranslatable = |error: Error| match error.sqlstate() {
+                Some("22P05" | "22021") => {
+                    Error::new(Kind::Poison, "it holds a character that Unicode does not have")
+                }
+                _ => error,
+            };
+            change.bytes = server::to_utf8(self.planner.sql, &change.bytes)
+                .await
+                .map_err(untranslatable)?
+                .into();
+        }
+        let decoded = self.stream.decode(&change).map_err(|error| error.with_kind(Kind::Poison))?;
+        let relation = match &decoded {
+            Change::Insert { relation, .. }
+            | Change::Update { relation, .. }
+            | Change::Delete { relation, .. } => relation,
+            Change::Truncate { relations } => {
+                return Box::pin(self.truncate(relations, sink)).await;
+            }
+            &Change::Message { transactional, prefix, content } => {
+                let Some(prefix) = self.prefixes.iter().find(|listed| listed.as_bytes() == prefix)
+                else {
+                    return Ok(());
+                };
+                return sink
+                    .message(&Message { prefix, content, transactional }, &self.stamps()())
+                    .await;
+            }
+        };
+        let Some(route) = self.route(relation, sink).await? else { return Ok(()) };
+        let plan = &(*route).as_ref().plan;
+        let prepared = match decoded {
+            Change::Insert { new, .. } => Prepared::insert(new),
+            Change::Update { old, new, .. } => Prepared::update(plan, old, new),
+            Change::Delete { old, .. } => Prepared::delete(plan, old),
+            Change::Truncate { .. } | Change::Message { .. } => return Ok(()),
+        };
+        for event in prepared.events() {
+            sink.row(&route, &event, &self.stamps()()).await?;
+        }
+        Ok(())
+    }
+
+    /// A partitioned table is truncated when it is named itself, or all its partitions are.
+    async fn truncate(
+        &mut self,
+        relations: &[Arc<Relation>],
+        sink: &mut impl Sink<Route = R>,
+    ) -> Result<()> {
+        let mut done = Vec::new();
+        for relation in relations {
+            let bare =
+                Relation { columns: Vec::new(), partial: false, ..Relation::clone(relation) };
+            let Some(plan) = self.planner.plan(&bare, &self.transaction, sink.records()).await?
+            else {
+                continue;
+            };
+            if done.contains(&plan.table) {
+                continue;
+            }
+            let Planner { catalog, scope, .. } = &self.planner;
+            let named = |oid: &u32| {
+                relations.iter().any(|other| find(catalog, other).is_some_and(|t| t.oid == *oid))
+            };
+            let target = plan.oid.and_then(|oid| scope.targets.get(&oid));
+            if plan.partition
+                && !target
+                    .is_some_and(|target| named(&target.oid) || target.leaves.iter().all(named))
+            {
+                tracing::warn!(
+                    "partition {} was truncated, and no event tells of that; its rows stay in topic {}",
+                    relation.name,
+                    plan.topic
+                );
+                continue;
+            }
+            done.push(plan.table.clone());
+            let route = sink.route(Layout::new(&self.database, plan)).await?;
+            sink.truncate(&route, self.stamps()).await?;
+        }
+        Ok(())
+    }
+
+    /// Each call of the result names one more event of the current change.
+    fn stamps<'s>(&'s mut self) -> impl FnMut() -> Stamp<'s> {
+        let (tracker, transaction, origin) =
+            (&mut self.tracker, self.transaction, self.origin.as_deref());
+        move || {
+            let id = tracker.event();
+            Stamp { id, lsn: id.change, transaction, origin }
+        }
+    }
+
+    async fn route(
+        &mut self,
+        relation: &Arc<Relation>,
+        sink: &mut impl Sink<Route = R>,
+    ) -> Result<Option<Rc<R>>> {
+        let address = Arc::as_ptr(relation) as usize;
+        if let Some((_, route)) =
+            self.routes.get(&address).filter(|_| self.generation == self.planner.generation)
+        {
+            return Ok(route.clone());
+        }
+        let route =
+            match Box::pin(self.planner.plan(relation, &self.transaction, sink.records())).await? {
+                Some(plan) => {
+                    Some(Rc::new(Box::pin(sink.route(Layout::new(&self.database, plan))).await?))
+                }
+                None => None,
+            };
+        if self.generation != self.planner.generation {
+            self.generation = self.planner.generation;
+            self.routes.clear();
+        } else if self.routes.len() == self.routes.capacity() {
+            self.routes.retain(|_, (relation, _)| Arc::strong_count(relation) > 1);
+        }
+        self.routes.insert(address, (relation.clone(), route.clone()));
+        Ok(route)
+    }
+}

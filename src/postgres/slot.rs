@@ -1,0 +1,149 @@
+//! Replication slots.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use postgres_protocol::escape::escape_identifier;
+
+use super::connect::{Canceller, Replication, Sql};
+use super::from_json;
+use super::server::{WAL_END, lsn};
+use crate::change::{Lsn, Plugin};
+use crate::checkpoint::Slot;
+use crate::error::{Error, Printable, Result};
+
+pub async fn read(sql: &Sql, name: &str) -> Result<Option<Slot>> {
+    let query = "SELECT to_json(s)::text FROM pg_replication_slots s WHERE slot_name = $1";
+    sql.query_opt(query, &[&name]).await?.map(|row| from_json(row.get(0))).transpose()
+}
+
+pub async fn drop(sql: &Sql, name: &str) -> Result<()> {
+    let query =
+        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1";
+    sql.execute(query, &[&name]).await?;
+    Ok(())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// The slot stays, and follows a failover where the server can do that.
+    Pipeline,
+    /// The slot ends with its connection.
+    Watch,
+    /// As `Watch`, and a snapshot is exported until the connection is used again.
+    Cut,
+}
+
+#[derive(Debug, Clone)]
+pub struct Created {
+    pub position: Lsn,
+    pub snapshot: Option<String>,
+}
+
+/// Creates a slot, which waits for the transactions that are writing. If the future is dropped,
+/// the server is told to stop: it would otherwise wait on, and hold WAL.
+pub async fn create(
+    sql: &Sql,
+    connection: &mut Replication,
+    (name, plugin): (&str, Plugin),
+    purpose: Purpose,
+) -> Result<Created> {
+    let can_fail_over = sql.version() >= 17 && sql.parameter("in_hot_standby") != Some("on");
+    let (temporary, options) = match purpose {
+        Purpose::Pipeline if can_fail_over => ("", "(SNAPSHOT 'nothing', FAILOVER true)"),
+        Purpose::Pipeline => ("", "NOEXPORT_SNAPSHOT"),
+        Purpose::Watch => ("TEMPORARY", "NOEXPORT_SNAPSHOT"),
+        Purpose::Cut => ("TEMPORARY", "EXPORT_SNAPSHOT"),
+    };
+    let (quoted, plugin) = (escape_identifier(name), plugin.name());
+    let command =
+        format!("CREATE_REPLICATION_SLOT {quoted} {temporary} LOGICAL {plugin} {options}");
+    let (pid, mut unfinished) = (connection.pid(), CancelOnDrop(Some(connection.canceller())));
+    let mut creation = pin!(connection.query(&command));
+    let mut patience = Duration::from_secs(2);
+    let result = loop {
+        match tokio::time::timeout(patience, &mut creation).await {
+            Ok(result) => break result,
+            Err(_) => {
+                tracing::warn!("creating slot {name} waits for {}", blockers(sql, pid).await?)
+            }
+        }
+        patience = Duration::from_secs(10);
+    };
+    unfinished.0 = None;
+    match result.map_err(|error| explain(error, name))?.first().map(Vec::as_slice) {
+        Some([_, Some(position), snapshot, ..]) => {
+            Ok(Created { position: lsn(position)?, snapshot: snapshot.clone() })
+        }
+        _ => Err(Error::operator("the server's answer to CREATE_REPLICATION_SLOT is malformed")),
+    }
+}
+
+fn explain(error: Error, name: &str) -> Error {
+    let error = error.context(format!("cannot create slot {name}"));
+    match error.sqlstate() {
+        Some("53400") => error.with_kind(crate::error::Kind::Operator).with_fix(
+            "drop a slot that is no longer used, or raise max_replication_slots and restart",
+        ),
+        Some("58P01") => {
+            error.with_fix("install PostgreSQL's contrib modules, or use --plugin pgoutput")
+        }
+        _ => error,
+    }
+}
+
+async fn blockers(sql: &Sql, pid: i32) -> Result<String> {
+    let query = "SELECT string_agg(format('process %s of user %s', pid, a.usename), ', '), pg_is_in_recovery() \
+                 FROM unnest(pg_blocking_pids($1)) pid LEFT JOIN pg_stat_activity a USING (pid)";
+    let row = sql.query_one(query, &[&pid]).await?;
+    Ok(match (row.get::<_, Option<&str>>(0), row.get(1)) {
+        (Some(found), _) => {
+            format!("an open transaction to end: {} (0 is a prepared one)", Printable(found))
+        }
+        (None, true) => "the primary; SELECT pg_log_standby_snapshot() there ends the wait".into(),
+        (None, false) => "the transactions that are running".into(),
+    })
+}
+
+struct CancelOnDrop(Option<Canceller>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        let Some(canceller) = self.0.take() else { return };
+        // The process may be about to exit, so this cannot be left to a task.
+        let cancel = tokio::time::timeout(Duration::from_secs(2), canceller.cancel());
+        let done =
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(cancel));
+        if !matches!(done, Ok(Ok(()))) {
+            tracing::warn!("the server could not be told to stop creating the slot");
+        }
+    }
+}
+
+/// What the server says of a slot that is being read.
+#[derive(Debug, Clone)]
+pub struct Vitals {
+    pub slot: Option<Slot>,
+    pub wal_end: Lsn,
+    pub standby: bool,
+    /// What the reading process waits for. None while it works.
+    pub waits_for: Option<String>,
+    pub required_standbys: Option<String>,
+}
+
+pub async fn vitals(sql: &Sql, name: &str) -> Result<Vitals> {
+    let query = format!(
+        "SELECT to_json(s)::text, {WAL_END}::text, pg_is_in_recovery(), \
+                (SELECT wait_event FROM pg_stat_get_activity(s.active_pid) WHERE pid = s.active_pid), \
+                current_setting('synchronized_standby_slots', true) \
+         FROM (SELECT) one LEFT JOIN pg_replication_slots s ON slot_name = $1"
+    );
+    let row = sql.query_typed_one(&query, &[(&name, tokio_postgres::types::Type::TEXT)]).await?;
+    Ok(Vitals {
+        slot: row.get::<_, Option<&str>>(0).map(from_json).transpose()?,
+        wal_end: lsn(row.get(1))?,
+        standby: row.get(2),
+        waits_for: row.get(3),
+        required_standbys: row.get(4),
+    })
+}

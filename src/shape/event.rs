@@ -1,0 +1,109 @@
+//! From a change to the events that it makes.
+
+use super::plan::{OldRows, Plan};
+use crate::change::{Cell, Row};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    Create,
+    Update,
+    Delete,
+    Read,
+    Truncate,
+}
+
+impl Op {
+    pub fn letter(self) -> u8 {
+        match self {
+            Op::Create => b'c',
+            Op::Update => b'u',
+            Op::Delete => b'd',
+            Op::Read => b'r',
+            Op::Truncate => b't',
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Event<'a> {
+    pub op: Op,
+    pub before: Option<&'a [Cell<'a>]>,
+    pub after: Option<&'a [Cell<'a>]>,
+}
+
+impl<'a> Event<'a> {
+    pub const TRUNCATE: Event<'static> = Event { op: Op::Truncate, before: None, after: None };
+
+    /// The row that the event's key is taken from.
+    pub fn row(&self) -> Option<&'a [Cell<'a>]> {
+        self.after.or(self.before)
+    }
+}
+
+/// A logical message whose prefix is published.
+#[derive(Debug, Clone, Copy)]
+pub struct Message<'a> {
+    pub prefix: &'a str,
+    pub content: &'a [u8],
+    pub transactional: bool,
+}
+
+/// A row change with all filled in that can be known of it.
+#[derive(Debug)]
+pub struct Prepared<'a> {
+    old: Option<Row<'a>>,
+    new: Option<Row<'a>>,
+    ops: &'static [Op],
+}
+
+impl<'a> Prepared<'a> {
+    pub fn insert(new: Row<'a>) -> Self {
+        Self { old: None, new: Some(new), ops: &[Op::Create] }
+    }
+
+    pub fn delete(plan: &Plan, old: Row<'a>) -> Self {
+        let ops: &[Op] = if plan.insert_only { &[] } else { &[Op::Delete] };
+        Self { old: Some(old_row(plan, old)), new: None, ops }
+    }
+
+    /// A changed key makes a delete and a create, so that the old key does not live on downstream.
+    pub fn update(plan: &Plan, old: Option<Row<'a>>, mut new: Row<'a>) -> Self {
+        let old = old.map(|old| old_row(plan, old));
+        let mut key_changed = false;
+        if let Some(old) = &old {
+            for (new, old) in new.iter_mut().zip(old) {
+                if *new == Cell::Unchanged && matches!(old, Cell::Text(_)) {
+                    *new = old.clone();
+                }
+            }
+            key_changed = plan.key.iter().any(|&i| old[i].is_known() && old[i] != new[i]);
+        }
+        let ops: &[Op] = match (plan.insert_only, key_changed) {
+            (true, _) => &[],
+            (false, true) => &[Op::Delete, Op::Create],
+            (false, false) => &[Op::Update],
+        };
+        Self { old, new: Some(new), ops }
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
+        self.ops.iter().map(|&op| Event {
+            op,
+            before: self.old.as_deref().filter(|_| op != Op::Create),
+            after: self.new.as_deref().filter(|_| op != Op::Delete),
+        })
+    }
+}
+
+fn old_row<'a>(plan: &Plan, mut row: Row<'a>) -> Row<'a> {
+    row.resize(plan.columns.len(), Cell::Absent);
+    // A row with nothing but its key may be from a time when the identity was not FULL.
+    let is_full = || (0..row.len()).any(|i| row[i].is_known() && !plan.key.contains(&i));
+    let (from, to) = match plan.old_rows {
+        OldRows::AbsentIsNull if plan.key.is_empty() || is_full() => (Cell::Absent, Cell::Null),
+        OldRows::NullIsAbsent => (Cell::Null, Cell::Absent),
+        _ => return row,
+    };
+    row.iter_mut().filter(|cell| **cell == from).for_each(|cell| *cell = to.clone());
+    row
+}

@@ -1,0 +1,164 @@
+//! How one version of one table is published. It is worked out once, and used for every row.
+
+use super::rules::Rules;
+use super::scope::Target;
+use crate::change::catalog::{Table, TableKind};
+use crate::change::{Column, Identity, Relation, TableName, TypeRef, ValueKind};
+use crate::checkpoint::TableRecord;
+use crate::error::{Error, Kind, Result};
+
+/// What is known of a streamed table besides its own description. It may be nothing: the table
+/// can be long gone by the time its changes are read.
+#[derive(Debug, Clone, Copy)]
+pub struct Known<'a> {
+    /// The streamed table, and the target that it is or belongs to, as they are today.
+    pub table: Option<&'a Table>,
+    pub target: Option<&'a Target>,
+    pub record: Option<(u32, &'a TableRecord)>,
+    /// The streamed table is a partition of the target.
+    pub partition: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct PlannedColumn {
+    pub name: String,
+    pub kind: ValueKind,
+}
+
+/// What a column means that an old row lacks, or has as null.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum OldRows {
+    AsSent,
+    /// `test_decoding` leaves the nulls out of a full old row.
+    AbsentIsNull,
+    /// A root with identity FULL passes a partition's bare key off as a full row.
+    NullIsAbsent,
+}
+
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// The target's OID, where it is known.
+    pub oid: Option<u32>,
+    pub table: TableName,
+    pub topic: String,
+    pub columns: Vec<PlannedColumn>,
+    /// Indexes into `columns`.
+    pub published: Vec<usize>,
+    pub key: Vec<usize>,
+    pub insert_only: bool,
+    pub partition: bool,
+    pub(super) old_rows: OldRows,
+}
+
+impl Known<'_> {
+    /// The relation's columns, and those that a partial one is known to lack.
+    pub fn columns(&self, relation: &Relation) -> Vec<Column> {
+        let mut columns = relation.columns.clone();
+        for attribute in self.target.filter(|_| relation.partial).iter().flat_map(|t| &t.columns) {
+            if !relation.columns.iter().any(|column| column.name == attribute.name) {
+                let (name, type_ref) = (attribute.name.clone(), TypeRef::Oid(attribute.type_oid));
+                columns.push(Column { name, type_ref, in_identity: false });
+            }
+        }
+        columns
+    }
+
+    /// Events bear the name that the table had at the time, unless that one is not selected.
+    fn name(&self, rules: &Rules, relation: &Relation) -> TableName {
+        let later = self.target.map(|target| &target.name).or(self.record.map(|(_, r)| &r.name));
+        let then = &relation.name;
+        later.filter(|_| self.partition || !rules.selects(then)).unwrap_or(then).clone()
+    }
+
+    fn old_rows(&self, relation: &Relation) -> OldRows {
+        let (Some(table), Some(target)) = (self.table, self.target) else { return OldRows::AsSent };
+        let mixed = table.kind == TableKind::Partitioned && target.full_leaves != target.leaves;
+        match relation.identity {
+            None if target.full_leaves.contains(&table.oid) => OldRows::AbsentIsNull,
+            Some(Identity::Full) if mixed => OldRows::NullIsAbsent,
+            _ => OldRows::AsSent,
+        }
+    }
+
+    /// The key's columns. The stream knows the key of its own time best, but not its order, and
+    /// under identity FULL it marks every column.
+    fn key(&self, relation: &Relation, columns: &[Column]) -> Vec<String> {
+        let today = self.target.map(|target| target.key.clone());
+        let recorded = self.record.map(|(_, record)| record.key.clone());
+        let published = self.record.and_then(|(_, record)| record.keys.first());
+        let published = published.map(|key| key.iter().map(|(name, _)| name.clone()).collect());
+        let mut candidates = [today, published, recorded].into_iter().flatten().peekable();
+        let marked = columns.iter().filter(|column| column.in_identity);
+        let marked: Vec<String> = marked.map(|column| column.name.clone()).collect();
+        let within_marked =
+            |key: &[String]| !key.is_empty() && key.iter().all(|c| marked.contains(c));
+        let found = match relation.identity.filter(|_| !self.partition && !marked.is_empty()) {
+            Some(Identity::PrimaryKey) => {
+                candidates.find(|key| key.len() == marked.len() && within_marked(key))
+            }
+            Some(Identity::Index) => candidates.find(|key| within_marked(key)),
+            _ => {
+                let first = candidates.peek().cloned().unwrap_or_default();
+                let exists = |name: &String| relation.columns.iter().any(|c| c.name == *name);
+                Some(candidates.find(|key| key.iter().all(exists)).unwrap_or(first))
+            }
+        };
+        found.unwrap_or(marked)
+    }
+}
+
+impl Plan {
+    /// `columns` are [`Known::columns`], and `kinds` their types' kinds.
+    pub fn new(
+        rules: &Rules,
+        (relation, known): (&Relation, &Known<'_>),
+        columns: Vec<Column>,
+        kinds: Vec<ValueKind>,
+    ) -> Result<Plan> {
+        let table = known.name(rules, relation);
+        let key = rules.key(&table).map_or_else(|| known.key(relation, &columns), <[_]>::to_vec);
+        let index_of = |name: &String| {
+            columns.iter().position(|column| column.name == *name).ok_or_else(|| {
+                Error::new(
+                    Kind::Poison,
+                    format!("table {table} had no key column {name} at the time"),
+                )
+                .with_fix(format!("set key under [table.\"{table}\"] to columns that it had"))
+            })
+        };
+        let key = match key.iter().map(index_of).collect() {
+            Err(_) if rules.lenient || columns.is_empty() && !relation.partial => Vec::new(),
+            key => key?,
+        };
+        // test_decoding also sends the generated columns that pgoutput would not.
+        let withheld = |name: &String| {
+            let details = known.table.and_then(|table| table.details.as_ref());
+            relation.oid.is_none()
+                && details.is_some_and(|details| details.columns.iter().any(|c| c.name == *name))
+                && known
+                    .target
+                    .is_some_and(|target| !target.columns.iter().any(|c| c.name == *name))
+        };
+        Ok(Plan {
+            oid: known.target.map(|target| target.oid).or(known.record.map(|(oid, _)| oid)),
+            topic: rules.topic(&table),
+            published: (0..columns.len())
+                .filter(|&index| !withheld(&columns[index].name))
+                .collect(),
+            columns: std::iter::zip(columns, kinds)
+                .map(|(column, kind)| PlannedColumn { name: column.name, kind })
+                .collect(),
+            key,
+            insert_only: rules.insert_only.matches(&table),
+            partition: known.partition,
+            old_rows: known.old_rows(relation),
+            table,
+        })
+    }
+
+    /// The names and kinds of the key's columns, which decide the key's bytes.
+    pub fn key_definition(&self) -> Vec<(String, String)> {
+        let define = |column: &PlannedColumn| (column.name.clone(), column.kind.to_string());
+        self.key.iter().map(|&index| define(&self.columns[index])).collect()
+    }
+}

@@ -1,0 +1,122 @@
+//! What the user asked for: which tables, and how each is published.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::topic::topic_name;
+use crate::change::TableName;
+
+/// Globs over `schema.table`, with `*` and `?`. One with no schema is about `public`.
+#[derive(Debug, Clone, Default)]
+pub struct Patterns(Vec<WildMatch>);
+
+impl Patterns {
+    pub fn new(patterns: &[String]) -> Self {
+        Self(patterns.iter().map(|pattern| WildMatch::new(&qualified(pattern))).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, table: &TableName) -> bool {
+        let name = table.dotted();
+        self.0.iter().any(|pattern| pattern.matches(&name))
+    }
+
+    /// The names that are spelled out, with no wildcard.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.texts().filter(|text| !text.contains(['*', '?']))
+    }
+
+    fn texts(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(WildMatch::pattern)
+    }
+}
+
+/// Names may be quoted as in SQL, though they need not be.
+fn qualified(pattern: &str) -> String {
+    let pattern = pattern.trim();
+    let unquoted = |part: &str| match part.strip_prefix('"').and_then(|p| p.strip_suffix('"')) {
+        Some(inner) => inner.replace("\"\"", "\""),
+        None => part.to_owned(),
+    };
+    let mut in_quotes = false;
+    let dot = pattern.find(|c| {
+        in_quotes ^= c == '"';
+        c == '.' && !in_quotes
+    });
+    match dot {
+        Some(dot) => format!("{}.{}", unquoted(&pattern[..dot]), unquoted(&pattern[dot + 1..])),
+        None => format!("public.{}", unquoted(pattern)),
+    }
+}
+
+/// The settings of one table.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableOptions {
+    pub topic: Option<String>,
+    /// The columns of the record key, in place of the primary key. None at all is allowed.
+    pub key: Option<Vec<String>>,
+}
+
+/// What decides which tables' changes the server sends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Feed {
+    /// A publication that walfeed keeps in step with the selection.
+    Own,
+    /// Someone else's publications.
+    Publications,
+    /// Nothing: `test_decoding` sends every table.
+    Everything,
+}
+
+#[derive(Debug, Clone)]
+pub struct Rules {
+    /// If empty, every table of the feed is selected.
+    pub include: Patterns,
+    pub exclude: Patterns,
+    pub insert_only: Patterns,
+    pub feed: Feed,
+    /// Changes are only shown, so a table needs no key and no replica identity.
+    pub lenient: bool,
+    pub topic_prefix: String,
+    pub tables: BTreeMap<String, TableOptions>,
+}
+
+impl Rules {
+    /// Keys the tables' settings by their full names.
+    pub fn qualify(tables: &BTreeMap<String, TableOptions>) -> BTreeMap<String, TableOptions> {
+        tables.iter().map(|(name, options)| (qualified(name), options.clone())).collect()
+    }
+
+    pub fn selects(&self, table: &TableName) -> bool {
+        (self.include.is_empty() || self.include.matches(table)) && !self.exclude.matches(table)
+    }
+
+    pub fn names(&self, table: &TableName) -> bool {
+        self.include.names().any(|name| name == table.dotted())
+    }
+
+    pub fn key(&self, table: &TableName) -> Option<&[String]> {
+        self.tables.get(&table.dotted())?.key.as_deref()
+    }
+
+    pub fn topic(&self, table: &TableName) -> String {
+        let chosen = self.tables.get(&table.dotted()).and_then(|options| options.topic.clone());
+        chosen.unwrap_or_else(|| topic_name(&self.topic_prefix, table))
+    }
+
+    /// Changes whenever the user changes which tables are selected.
+    pub fn selection(&self, publications: &[String]) -> Vec<String> {
+        let included = self.include.texts().map(|pattern| format!("table {pattern}"));
+        let excluded = self.exclude.texts().map(|pattern| format!("exclude {pattern}"));
+        included
+            .chain(excluded)
+            .chain(publications.iter().map(|p| format!("publication {p}")))
+            .collect()
+    }
+}

@@ -1,0 +1,242 @@
+//! Applies the rules to today's catalog: the tables to publish, and those that cannot be.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::rules::{Feed, Rules};
+use crate::change::catalog::{
+    Attribute, Catalog, Details, Generated, Listing, Publication, Table, TableKind,
+};
+use crate::change::{Identity, TableName};
+use crate::error::{Error, Result};
+
+/// A table that has a topic. Its partitions share it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Target {
+    pub oid: u32,
+    pub name: TableName,
+    pub key: Vec<String>,
+    pub insert_only: bool,
+    /// The columns that the stream carries.
+    pub columns: Vec<Attribute>,
+    /// The rows that it carries, as SQL.
+    pub row_filter: Option<String>,
+    /// The tables that hold its rows: its partitions, or itself.
+    pub leaves: Vec<u32>,
+    /// Those of them whose replica identity is FULL.
+    pub full_leaves: Vec<u32>,
+    /// One token for each way in which it is published. A token that stays shows an unbroken run.
+    pub memberships: Vec<String>,
+}
+
+/// A selected table that cannot be published.
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    pub error: Error,
+    /// It is not what a wildcard is taken to mean, and is left out without ado.
+    pub minor: bool,
+    /// While it is in a publication, its own updates and deletes fail.
+    pub harmful: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    pub targets: BTreeMap<u32, Target>,
+    pub refused: BTreeMap<u32, Refusal>,
+}
+
+impl Scope {
+    /// The topmost selected table in the lineage of `table`.
+    pub fn head<'a>(rules: &Rules, catalog: &'a Catalog, table: &'a Table) -> Option<&'a Table> {
+        let chosen = |table: &&Table| {
+            table.kind != TableKind::Other
+                && rules.selects(&table.name)
+                && (rules.feed != Feed::Publications
+                    || rules.names(&table.name)
+                    || routes(catalog, table).next().is_some())
+        };
+        catalog.lineage(table).filter(chosen).last()
+    }
+
+    pub fn resolve(rules: &Rules, catalog: &Catalog) -> Scope {
+        let mut families: HashMap<u32, Vec<&Table>> = HashMap::new();
+        for table in catalog.tables.values() {
+            if let Some(head) = Scope::head(rules, catalog, table) {
+                let leaf = table.kind != TableKind::Partitioned;
+                families.entry(head.oid).or_default().extend(leaf.then_some(table));
+            }
+        }
+        let mut scope = Scope::default();
+        for (oid, leaves) in families {
+            let table = &catalog.tables[&oid];
+            // A table without details was dropped while the catalog was read.
+            let Some(details) = &table.details else { continue };
+            let target = target(rules, catalog, (table, details), &leaves);
+            match refusal(rules, catalog, &target, &leaves) {
+                Some(refusal) => drop(scope.refused.insert(oid, refusal)),
+                None => drop(scope.targets.insert(oid, target)),
+            }
+        }
+        scope
+    }
+
+    /// Fails if a table that the user named, or configured, is not there.
+    pub fn check_names(&self, rules: &Rules, catalog: &Catalog) -> Result<()> {
+        let tables = catalog.tables.values().filter(|table| table.kind != TableKind::Other);
+        let known: Vec<String> = tables.map(|table| table.name.dotted()).collect();
+        let mut wanted = rules.include.names().chain(rules.tables.keys().cloned());
+        let Some(missing) = wanted.find(|name| !known.contains(name)) else { return Ok(()) };
+        let distance =
+            |name: &&String| strsim::levenshtein(&name.to_lowercase(), &missing.to_lowercase());
+        let nearest = known.iter().min_by_key(distance);
+        Err(Error::operator(format!("there is no table {missing} in this database")).with_fix(
+            format!(
+                "check the database and the name, whose letter case counts{}",
+                nearest.map_or(String::new(), |name| format!("; the nearest is {name}"))
+            ),
+        ))
+    }
+}
+
+/// The ways in which the publications hold `table`, each with its token.
+fn routes<'a>(
+    catalog: &'a Catalog,
+    table: &'a Table,
+) -> impl Iterator<Item = (&'a Publication, Option<&'a Listing>, String)> {
+    catalog.publications.iter().flat_map(move |publication| {
+        let mut found = Vec::new();
+        for holder in catalog.lineage(table) {
+            let listing = publication.tables.get(&holder.oid);
+            let schema = publication.schemas.get(&holder.namespace).copied();
+            let rows =
+                [listing.map(|listing| listing.oid), schema, publication.all_tables.then_some(0)];
+            for row in rows.into_iter().flatten() {
+                // Its changes would come under the name of the table above it.
+                if publication.via_root && holder.oid != table.oid {
+                    return Vec::new();
+                }
+                let listing = listing.filter(|listing| listing.oid == row);
+                found.push((publication, listing, format!("{}/{row}", publication.version)));
+            }
+        }
+        found
+    })
+}
+
+fn target(
+    rules: &Rules,
+    catalog: &Catalog,
+    (table, details): (&Table, &Details),
+    leaves: &[&Table],
+) -> Target {
+    let routes: Vec<_> = routes(catalog, table).collect();
+    let carries = |column: &&Attribute| match (routes.first(), column.generated) {
+        (Some((_, Some(Listing { columns: Some(listed), .. }), _)), _) => {
+            listed.contains(&column.number)
+        }
+        (_, Generated::No) => true,
+        (Some((publication, ..)), Generated::Stored) => publication.generated_columns,
+        (None, Generated::Stored) => catalog.version >= 18,
+        (_, Generated::Virtual) => false,
+    };
+    let is_full =
+        |leaf: &&&Table| leaf.details.as_ref().is_some_and(|d| d.identity == Identity::Full);
+    // A row is sent if any of the publications wants it.
+    let filters: Option<Vec<_>> = routes.iter().map(|route| route.1?.row_filter.clone()).collect();
+    Target {
+        oid: table.oid,
+        name: table.name.clone(),
+        key: rules.key(&table.name).unwrap_or(details.unique_key()).to_vec(),
+        insert_only: rules.insert_only.matches(&table.name),
+        columns: details.columns.iter().filter(carries).cloned().collect(),
+        row_filter: filters
+            .filter(|all| !all.is_empty())
+            .map(|all| format!("({})", all.join(") OR ("))),
+        leaves: leaves.iter().map(|leaf| leaf.oid).collect(),
+        full_leaves: leaves.iter().filter(is_full).map(|leaf| leaf.oid).collect(),
+        memberships: match rules.feed {
+            Feed::Everything => vec!["wal".into()],
+            _ => routes.into_iter().map(|route| route.2).collect(),
+        },
+    }
+}
+
+fn refusal(
+    rules: &Rules,
+    catalog: &Catalog,
+    target: &Target,
+    leaves: &[&Table],
+) -> Option<Refusal> {
+    let name = &target.name;
+    let refuse = |cause: String, fix: String| Refusal {
+        error: Error::operator(cause).with_fix(fix),
+        minor: false,
+        harmful: false,
+    };
+    let called = |leaf: &Table| match leaf.oid == target.oid {
+        true => format!("table {name}"),
+        false => format!("partition {} of {name}", leaf.name),
+    };
+    let exclude = format!("leave it out with --exclude-table '{name}'");
+    if let Some(leaf) = leaves.iter().find(|leaf| !leaf.logged || leaf.kind == TableKind::Other) {
+        let cause =
+            format!("{} is unlogged or foreign, so its changes are not in the WAL", called(leaf));
+        let fix = format!("ALTER TABLE {} SET LOGGED; or {exclude}", leaf.name.sql());
+        return Some(Refusal { minor: leaf.oid == target.oid, ..refuse(cause, fix) });
+    }
+    if rules.feed == Feed::Publications && target.memberships.is_empty() {
+        let cause = format!("table {name} is in none of the given publications");
+        return Some(refuse(
+            cause,
+            format!("ALTER PUBLICATION … ADD TABLE {}; or {exclude}", name.sql()),
+        ));
+    }
+    if rules.lenient {
+        return None;
+    }
+    let head = &catalog.tables[&target.oid];
+    let below = |leaf| catalog.lineage(leaf).take_while(|table| table.oid != target.oid);
+    if let Some(part) =
+        leaves.iter().flat_map(|leaf| below(leaf)).find(|t| rules.exclude.matches(&t.name))
+    {
+        let cause = format!(
+            "{} is excluded, but a table's partitions are published together",
+            called(part)
+        );
+        return Some(refuse(cause, format!("{exclude}, and select the partitions that you want")));
+    }
+    let set_key = format!("set key = [\"column\", …] under [table.\"{name}\"] in the config file");
+    if let Some(column) =
+        target.key.iter().find(|key| !target.columns.iter().any(|c| c.name == **key))
+    {
+        let cause = format!(
+            "the key column {column} of table {name} is missing, generated or not published"
+        );
+        return Some(refuse(cause, format!("publish the column, or {set_key}")));
+    }
+    let foreign_inserts = rules.feed == Feed::Publications
+        && routes(catalog, head).all(|(publication, ..)| !publication.needs_identity);
+    if target.insert_only || foreign_inserts {
+        return None;
+    }
+    leaves.iter().find_map(|leaf| {
+        let (details, table) = (leaf.details.as_ref()?, leaf.name.sql());
+        let full = format!("ALTER TABLE {table} REPLICA IDENTITY FULL");
+        if !details.has_identity() {
+            let cause = format!(
+                "{} has no replica identity{}, so publishing it would make its UPDATE and DELETE fail",
+                called(leaf),
+                if details.deferrable_key { " (a deferrable key cannot be one)" } else { "" },
+            );
+            let fix = format!(
+                "add a primary key; or {full}; or declare it with --insert-only '{name}'; or {exclude}"
+            );
+            return Some(Refusal { harmful: true, ..refuse(cause, fix) });
+        }
+        let column = target.key.iter().find(|column| !details.identifies_by(column))?;
+        let cause = format!(
+            "the key column {column} of {} is not in its replica identity, so deletes would have no key",
+            called(leaf)
+        );
+        Some(refuse(cause, format!("{full} (or DEFAULT, for the primary key); or {set_key}")))
+    })
+}

@@ -1,0 +1,263 @@
+//! Turns a plugin's messages into whole, committed transactions.
+//!
+//! `pgoutput` normally sends a transaction after its commit, and that passes straight through.
+//! Everything else arrives before its fate or its position is known: `test_decoding`'s
+//! transactions, streamed ones and prepared ones. Those wait in a spool and leave it only through
+//! a commit, which is why no uncommitted row is ever published.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+
+use super::spool::{Scratch, Spool};
+use crate::change::{Change, Lsn, Plugin, Transaction};
+use crate::decode::{Boundary, Content, Decoder, Malformed};
+use crate::error::Result;
+
+/// What all waiting transactions together may keep in memory.
+const WAITING_IN_MEMORY: usize = 8 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    Begin(Transaction),
+    /// The current transaction was replicated into the database from this origin.
+    Origin(String),
+    Change(Encoded),
+    /// The current transaction was prepared before the place where this stream began.
+    ContentMissing,
+    Commit {
+        end: Lsn,
+    },
+    /// Every transaction that committed before this position has been given out.
+    Progress(Lsn),
+}
+
+/// A change that is not decoded yet. Decode it before asking for the next step, or not at all.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Encoded {
+    pub lsn: Lsn,
+    pub bytes: Bytes,
+}
+
+#[derive(Debug)]
+struct Waiting {
+    spool: Spool,
+    decoder: Option<Decoder>,
+    /// For a prepared transaction, a position from which the server would send it again.
+    resend_from: Option<Lsn>,
+}
+
+#[derive(Debug)]
+enum State {
+    Between,
+    Passing,
+    Spooling {
+        xid: u32,
+        block: bool,
+        waiting: Waiting,
+    },
+    Replaying {
+        waiting: Waiting,
+        end: Lsn,
+    },
+    /// A transaction with one last step before its commit.
+    Closing {
+        step: Option<Step>,
+        end: Lsn,
+    },
+}
+
+#[derive(Debug)]
+pub struct Sequencer {
+    decoder: Decoder,
+    state: State,
+    waiting: HashMap<u32, Waiting>,
+    position: Lsn,
+    scratch: Scratch,
+    spooled: u64,
+}
+
+impl Sequencer {
+    pub fn new(plugin: Plugin, start: Lsn, scratch: Scratch) -> Self {
+        let (decoder, waiting) = (Decoder::new(plugin), HashMap::new());
+        Self { decoder, state: State::Between, waiting, position: start, scratch, spooled: 0 }
+    }
+
+    /// The furthest position that may be confirmed without losing a prepared transaction.
+    pub fn hold(&self) -> Option<Lsn> {
+        let replaying = match &self.state {
+            State::Replaying { waiting, .. } => Some(waiting),
+            _ => None,
+        };
+        self.waiting.values().chain(replaying).filter_map(|waiting| waiting.resend_from).min()
+    }
+
+    pub fn decode<'a>(&mut self, change: &'a Encoded) -> Result<Change<'a>> {
+        match self.current_decoder().decode(change.lsn, &change.bytes)? {
+            Content::Change(change) => Ok(change),
+            _ => Err(Malformed("it is not a change").at(change.lsn)),
+        }
+    }
+
+    /// The next step that needs no new message. Call it until it gives none, then push.
+    pub fn pop(&mut self) -> Result<Option<Step>> {
+        loop {
+            let end = match &mut self.state {
+                State::Closing { step: step @ Some(_), .. } => return Ok(step.take()),
+                State::Closing { end, .. } => *end,
+                State::Replaying { waiting, end } => {
+                    match waiting.spool.pop().map_err(|error| self.scratch.failure(error))? {
+                        None => *end,
+                        Some((lsn, bytes, rolled_back)) => match self.content(lsn, bytes)? {
+                            Some(step) if !rolled_back => return Ok(Some(step)),
+                            _ => continue,
+                        },
+                    }
+                }
+                _ => return Ok(None),
+            };
+            return Ok(Some(self.commit(end)));
+        }
+    }
+
+    pub fn keepalive(&mut self, wal_end: Lsn) -> Option<Step> {
+        // Just after connecting, the server reports positions that it is only reading again.
+        (matches!(self.state, State::Between) && wal_end >= self.position).then(|| {
+            self.position = wal_end;
+            Step::Progress(wal_end)
+        })
+    }
+
+    pub fn push(&mut self, lsn: Lsn, bytes: Bytes) -> Result<Option<Step>> {
+        let in_block = matches!(self.state, State::Spooling { block: true, .. });
+        match (self.decoder.classify(lsn, &bytes, in_block)?, &self.state) {
+            (Boundary::Content { .. }, State::Passing) => return self.content(lsn, bytes),
+            (Boundary::Content { subxid }, State::Spooling { .. }) => {
+                self.spool(lsn, subxid, &bytes)?;
+            }
+            (Boundary::Begin(transaction), State::Between) => {
+                self.state = State::Passing;
+                return Ok(Some(Step::Begin(transaction)));
+            }
+            (Boundary::End(end), State::Passing) => return Ok(Some(self.commit(end))),
+            (Boundary::Alone, State::Between) => {
+                let step = Some(Step::Change(Encoded { lsn, bytes }));
+                self.state = State::Closing { step, end: lsn };
+                let commit = lsn.last_byte();
+                return Ok(Some(Step::Begin(Transaction { commit, ..Default::default() })));
+            }
+            (Boundary::Open { xid, block }, State::Between) => {
+                let waiting = self.waiting.remove(&xid).unwrap_or_else(|| Waiting {
+                    spool: Spool::default(),
+                    decoder: self.decoder.fork(),
+                    resend_from: None,
+                });
+                self.state = State::Spooling { xid, block, waiting };
+            }
+            (Boundary::Pause, State::Spooling { block: true, .. }) => self.set_aside()?,
+            (Boundary::Prepare { xid }, State::Between | State::Spooling { block: false, .. }) => {
+                self.set_aside()?;
+                let unknown = || Malformed("it prepares an unknown transaction").at(lsn);
+                self.waiting.get_mut(&xid).ok_or_else(unknown)?.resend_from = Some(self.position);
+            }
+            (
+                Boundary::Commit { transaction, end, prepared },
+                State::Between | State::Spooling { block: false, .. },
+            ) => {
+                self.replay(transaction.xid, end, prepared)?;
+                return Ok(Some(Step::Begin(transaction)));
+            }
+            // The server also reports aborts of transactions that it never began to send.
+            (Boundary::Abort { xid, subxid }, _) => self.abort(xid, subxid),
+            _ => return Err(Malformed("it comes out of order").at(lsn)),
+        }
+        Ok(None)
+    }
+
+    fn current_decoder(&mut self) -> &mut Decoder {
+        match &mut self.state {
+            State::Replaying { waiting: Waiting { decoder: Some(decoder), .. }, .. } => decoder,
+            _ => &mut self.decoder,
+        }
+    }
+
+    fn content(&mut self, lsn: Lsn, bytes: Bytes) -> Result<Option<Step>> {
+        if self.decoder.is_change(&bytes) {
+            return Ok(Some(Step::Change(Encoded { lsn, bytes })));
+        }
+        Ok(match self.current_decoder().decode(lsn, &bytes)? {
+            Content::Origin(name) => Some(Step::Origin(name)),
+            _ => None,
+        })
+    }
+
+    fn spool(&mut self, lsn: Lsn, subxid: Option<u32>, bytes: &[u8]) -> Result<()> {
+        let State::Spooling { xid, block, waiting } = &mut self.state else { return Ok(()) };
+        // Outside a block, the server takes a description as known from the moment it is sent.
+        if !*block && !self.decoder.is_change(bytes) {
+            self.decoder.decode(lsn, bytes)?;
+        }
+        let rest = &bytes[if subxid.is_some() { 5 } else { 1 }..];
+        self.spooled += waiting.spool.push(lsn, subxid.unwrap_or(*xid), [&bytes[..1], rest]);
+        self.scratch.check(self.spooled)?;
+        if waiting.spool.is_due_for_disk() {
+            waiting
+                .spool
+                .move_to_disk(&self.scratch)
+                .map_err(|error| self.scratch.failure(error))?;
+        }
+        Ok(())
+    }
+
+    /// Moves the transaction that is being spooled, if there is one, to those that wait.
+    fn set_aside(&mut self) -> Result<()> {
+        let state = std::mem::replace(&mut self.state, State::Between);
+        let State::Spooling { xid, mut waiting, .. } = state else { return Ok(()) };
+        let others: usize = self.waiting.values().map(|other| other.spool.in_memory()).sum();
+        if others + waiting.spool.in_memory() > WAITING_IN_MEMORY {
+            waiting
+                .spool
+                .move_to_disk(&self.scratch)
+                .map_err(|error| self.scratch.failure(error))?;
+        }
+        self.waiting.insert(xid, waiting);
+        Ok(())
+    }
+
+    fn replay(&mut self, xid: u32, end: Lsn, prepared: bool) -> Result<()> {
+        let found = match std::mem::replace(&mut self.state, State::Between) {
+            State::Spooling { xid: open, waiting, .. } if open == xid => Some(waiting),
+            State::Between => self.waiting.remove(&xid),
+            _ => return Err(Malformed("it comes out of order").at(end)),
+        };
+        self.state = match found {
+            Some(mut waiting) => {
+                self.spooled -= waiting.spool.size();
+                waiting.spool.rewind().map_err(|error| self.scratch.failure(error))?;
+                State::Replaying { waiting, end }
+            }
+            None if prepared => State::Closing { step: Some(Step::ContentMissing), end },
+            None => return Err(Malformed("it commits an unknown transaction").at(end)),
+        };
+        Ok(())
+    }
+
+    fn commit(&mut self, end: Lsn) -> Step {
+        let state = std::mem::replace(&mut self.state, State::Between);
+        if let State::Replaying { waiting, .. } = state
+            && let (Some(fork), None) = (waiting.decoder, waiting.resend_from)
+        {
+            self.decoder.adopt(fork);
+        }
+        self.position = self.position.max(end);
+        Step::Commit { end }
+    }
+
+    fn abort(&mut self, xid: u32, subxid: u32) {
+        if xid == subxid {
+            self.spooled -= self.waiting.remove(&xid).map_or(0, |waiting| waiting.spool.size());
+        } else if let Some(waiting) = self.waiting.get_mut(&xid) {
+            waiting.spool.roll_back(subxid);
+        }
+    }
+}
