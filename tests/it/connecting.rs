@@ -1,5 +1,6 @@
 //! Connecting to real servers. Whatever is accepted is tried on both kinds of connection.
 
+mod commands;
 mod hosts;
 mod passwords;
 mod refusals;
