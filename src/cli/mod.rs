@@ -31,7 +31,7 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     Tail(tail::Arguments),
     Status(status::Arguments),
     Skip(skip::Arguments),
@@ -47,7 +47,7 @@ pub fn main() -> ExitCode {
     let runtime = runtime.expect("the system has threads and descriptors to start with");
     let result = runtime.block_on(async {
         match arguments.command {
-            Command::Run(arguments) => run::main(arguments).await,
+            Command::Run(arguments) => run::main(*arguments).await,
             Command::Tail(arguments) => tail::main(arguments).await,
             Command::Status(arguments) => status::main(arguments).await,
             Command::Skip(arguments) => skip::main(arguments).await,
