@@ -123,17 +123,20 @@ impl Alteration {
                     "give this role CREATE on the database and ownership of the tables; or have their \
                      owner make a publication, and name it with --publication. Refused: {statements}"
                 )),
-                Some("25006") => error.with_fix("create a publication on the primary, and name it with --publication"),
+                // A standby refuses to make the transaction read-write.
+                Some("0A000") => error.with_fix("create a publication on the primary, and name it with --publication"),
                 _ => error,
             }
         })
     }
 }
 
+/// Writes only if the publication exists, so a standby's pipeline can be removed too.
 pub async fn drop(sql: &Sql, name: &str) -> Result<()> {
-    let name = escape_identifier(name);
-    let script = format!(
-        "SET TRANSACTION READ WRITE; SET LOCAL client_min_messages = error; DROP PUBLICATION IF EXISTS {name}"
-    );
+    if sql.query_opt("SELECT FROM pg_publication WHERE pubname = $1", &[&name]).await?.is_none() {
+        return Ok(());
+    }
+    let script =
+        format!("SET TRANSACTION READ WRITE; DROP PUBLICATION {}", escape_identifier(name));
     Ok(sql.batch_execute(&script).await?)
 }
