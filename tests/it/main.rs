@@ -4,5 +4,8 @@
 mod support;
 
 mod connecting;
+mod failover;
+mod gaps;
 mod harness;
+mod publications;
 mod streaming;

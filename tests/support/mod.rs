@@ -20,6 +20,7 @@ mod records;
 mod replay;
 mod scratch;
 mod session;
+mod stops;
 mod topics;
 mod wait;
 mod walfeed;

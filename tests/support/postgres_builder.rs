@@ -42,17 +42,7 @@ impl PostgresBuilder {
         static TEMPLATE: OnceLock<Scratch> = OnceLock::new();
         let template = TEMPLATE.get_or_init(|| {
             let home = server_home();
-            let options = [
-                "--username=postgres",
-                "--auth=trust",
-                "--encoding=UTF8",
-                "--locale=C",
-                "--no-sync",
-            ];
-            Process::run(
-                as_server(&Postgres::tool_path("initdb"), &home).args(options).arg("data"),
-            );
-            append(&home.join("data/postgresql.conf"), SETTINGS);
+            initdb(&home);
             home
         });
         let home = server_home();
@@ -101,6 +91,13 @@ impl PostgresBuilder {
         self.file("server.crt", certificate).file("server.key", key).setting("ssl", "on")
     }
 
+    /// Gives a fresh cluster a system identifier of its own, where the others share one.
+    pub fn own_identity(self) -> Self {
+        fs::remove_dir_all(self.home.join("data")).unwrap();
+        initdb(&self.home);
+        self
+    }
+
     /// Makes a backup start in recovery, with nobody to follow. Promoting it is a restore onto a new timeline.
     pub fn in_recovery(self) -> Self {
         self.file("standby.signal", "")
@@ -127,6 +124,13 @@ impl PostgresBuilder {
         fs::write(home.join("data/pg_hba.conf"), hba + &home.read("data/pg_hba.conf")).unwrap();
         Postgres::launch(home, port)
     }
+}
+
+fn initdb(home: &Scratch) {
+    let options =
+        ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
+    Process::run(as_server(&Postgres::tool_path("initdb"), home).args(options).arg("data"));
+    append(&home.join("data/postgresql.conf"), SETTINGS);
 }
 
 fn append(path: &Path, text: &str) {

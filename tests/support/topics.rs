@@ -28,8 +28,13 @@ impl Kafka {
     }
 
     pub fn delete_topic(&self, topic: &str) {
-        answer(self.admin().delete_topics(&[topic], &AdminOptions::new()));
+        self.request_deletion(topic);
         self.wait_for_partitions(topic, 0);
+    }
+
+    /// Deletes a topic without waiting to see it gone, for one that may be created again at once.
+    pub fn request_deletion(&self, topic: &str) {
+        answer(self.admin().delete_topics(&[topic], &AdminOptions::new()));
     }
 
     /// Grows a topic to `total` partitions.
