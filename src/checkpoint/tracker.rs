@@ -1,6 +1,7 @@
 //! Follows the stream, names its events, and says what a checkpoint may claim at any moment.
 
 use super::record::{Mark, Progress, Within};
+use super::state::Remedy;
 use crate::change::{EventId, Lsn, Transaction};
 use crate::error::{Error, Result};
 use crate::source::Options;
@@ -196,4 +197,5 @@ pub(super) fn rewound(last: &Transaction) -> Error {
         "point walfeed at the server that has those commits, or go on from this one with \
          `walfeed reset`",
     )
+    .with_remedy(Remedy::NewSlot)
 }
