@@ -4,6 +4,10 @@
 //! the producer (see `properties::PRODUCER`). So once as many bytes are acknowledged as were
 //! sent, everything is in Kafka. After any error the producer must be dropped; the next one
 //! settles whatever transaction this one left open.
+//!
+//! A commit request names the producer, not the transaction. One that librdkafka has sent twice
+//! may still be on its way, and would commit half of a later transaction. So a commit during which
+//! the coordinator's connection failed is an error too, and the next producer's epoch voids the copy.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -54,10 +58,14 @@ struct Deliveries {
     awaited: AtomicUsize,
     failure: OnceLock<(KafkaError, String)>,
     wake: Notify,
+    coordinator_failures: AtomicUsize,
 }
 
 impl ClientContext for Deliveries {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        if facility == "FAIL" && message.contains("TxnCoordinator") {
+            self.coordinator_failures.fetch_add(1, SeqCst);
+        }
         self.witness.log(level, facility, message);
     }
 
@@ -113,13 +121,16 @@ impl Producer {
         let number = |name| config.get(name).and_then(|text| text.parse::<usize>().ok());
         let transaction_timeout =
             Duration::from_millis(number("transaction.timeout.ms").unwrap_or(60_000) as u64);
-        let max_record = number("message.max.bytes").unwrap_or(usize::MAX);
+        let queue = number("queue.buffering.max.kbytes").map(|kbytes| kbytes << 10);
+        let max_record = number("message.max.bytes").into_iter().chain(queue).min();
         config.set(
             "batch.size",
             number("batch.size").unwrap_or(usize::MAX).min(batch_bytes).to_string(),
         );
         if let Some(id) = transactional_id {
-            config.set("transactional.id", id);
+            // Only this log tells of every failed connection. The others leave out repeats.
+            let debug = config.get("debug").map_or("broker".into(), |own| format!("{own},broker"));
+            config.set("transactional.id", id).set("debug", debug);
         }
         let producer = Self {
             client: Handle::create(&config, Deliveries::default())?,
@@ -128,7 +139,7 @@ impl Producer {
             sent: 0,
             timeout: cluster.timeout,
             transaction_timeout,
-            max_record,
+            max_record: max_record.unwrap_or(usize::MAX),
         };
         if producer.transactional {
             producer.fence().await?;
@@ -214,15 +225,22 @@ impl Producer {
         }
         let timeout = self.timeout * 2;
         let committed = self.client.call(move |client| {
-            // The polling thread is still freeing the last reports. rdkafka would sleep for 100 ms on them.
-            (0..1000).take_while(|_| client.in_flight_count() > 0).for_each(|_| {
-                std::thread::sleep(Duration::from_micros(50));
-            });
-            client.commit_transaction(timeout)
+            let failures = || {
+                drain_reports(client);
+                client.context().coordinator_failures.load(SeqCst)
+            };
+            let before = failures();
+            client.commit_transaction(timeout).map(|()| failures() == before)
         });
-        committed.await.map_err(|error| self.explain(&error).context("cannot commit to Kafka"))?;
+        let undisturbed = committed
+            .await
+            .map_err(|error| self.explain(&error).context("cannot commit to Kafka"))?;
         self.in_transaction = false;
-        Ok(())
+        undisturbed.then_some(()).ok_or_else(|| {
+            Error::transient(
+                "the connection to Kafka's transaction coordinator failed during a commit",
+            )
+        })
     }
 
     /// Ends an open transaction, which would hold up its topics' consumers until it timed out.
@@ -283,4 +301,11 @@ impl Producer {
             None => witness.explain(error),
         }
     }
+}
+
+/// Gives the polling thread a moment to take what is queued. rdkafka would sleep for 100 ms on it.
+fn drain_reports(client: &ThreadedProducer<Deliveries>) {
+    (0..1000).take_while(|_| client.in_flight_count() > 0).for_each(|_| {
+        std::thread::sleep(Duration::from_micros(50));
+    });
 }
