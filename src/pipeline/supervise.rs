@@ -60,7 +60,7 @@ pub async fn run(job: &Job, health: &Arc<Health>, shutdown: &Shutdown) -> Result
 
 /// Most causes are mended on a server, and only another try finds out. One that lies in a
 /// transaction would be met again after publishing its first part again, so that waits for a
-/// `skip` or a `reset`.
+/// `skip` or a `reset`, for as long as the state topic holds a stop for those to act on.
 async fn wait_for_operator(job: &Job, error: &Error, decisions: usize) {
     if !matches!(error.remedy(), Some(Remedy::Skip { .. } | Remedy::Key { .. })) {
         return tokio::time::sleep(LONGEST_BACKOFF).await;
@@ -74,8 +74,17 @@ async fn wait_for_operator(job: &Job, error: &Error, decisions: usize) {
 async fn wait_for_decision(job: &Job, decisions: usize) -> Result<()> {
     let admin = Admin::new(&job.cluster)?;
     let mut state_topic = StateTopic::new(&job.cluster, &job.state_topic)?;
-    while state_topic.glance(&admin).await?.decisions() <= decisions {
+    let mut last_stopped = Instant::now();
+    loop {
+        let state = state_topic.glance(&admin).await?;
+        if state.stop.is_some() {
+            last_stopped = Instant::now();
+        }
+        // The stop could not be written, or another instance got past it. One that is only on its
+        // way to the same stop clears it too, and is given the time to get there.
+        if state.decisions() > decisions || last_stopped.elapsed() > job.timeout {
+            return Ok(());
+        }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
-    Ok(())
 }
