@@ -11,6 +11,8 @@
 
 mod record;
 mod resume;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod tables;
 mod tracker;
