@@ -155,9 +155,27 @@ fn target(
         full_leaves: leaves.iter().filter(is_full).map(|leaf| leaf.oid).collect(),
         memberships: match rules.feed {
             Feed::Everything => vec!["wal".into()],
-            _ => routes.into_iter().map(|route| route.2).collect(),
+            Feed::Own => routes.into_iter().map(|route| route.2).collect(),
+            Feed::Publications => sufficient(routes),
         },
     }
+}
+
+/// Tokens of which any one carries all of the table's changes. A publication that filters rows or
+/// operations cannot stand in for another, so those count only together.
+fn sufficient(routes: Vec<(&Publication, Option<&Listing>, String)>) -> Vec<String> {
+    let (mut whole, mut partial) = (Vec::new(), Vec::new());
+    for (publication, listing, token) in routes {
+        match publication.complete && listing.is_none_or(|listing| listing.row_filter.is_none()) {
+            true => whole.push(token),
+            false => partial.push(token),
+        }
+    }
+    if whole.is_empty() && !partial.is_empty() {
+        partial.sort();
+        whole.push(partial.join("+"));
+    }
+    whole
 }
 
 fn refusal(

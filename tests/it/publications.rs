@@ -33,6 +33,22 @@ fn several_publications_are_read_together_and_one_may_be_younger_than_the_slot()
 }
 
 #[test]
+fn a_publication_of_some_changes_does_not_cover_for_one_of_all() {
+    let (pipeline, flags) = (Pipeline::new(), ["--publication", "whole,inserts,deletes"]);
+    pipeline.db.execute(
+        "CREATE TABLE kites (id int PRIMARY KEY); CREATE PUBLICATION whole FOR TABLE kites;
+         CREATE PUBLICATION inserts FOR TABLE kites WITH (publish = 'insert');
+         CREATE PUBLICATION deletes FOR TABLE kites WITH (publish = 'delete')",
+    );
+    for publication in ["whole", "deletes"] {
+        pipeline.catch_up(&flags);
+        pipeline.db.execute(&format!("ALTER PUBLICATION {publication} DROP TABLE kites"));
+        pipeline.refuses_to_run(&flags, "table public.kites was taken out of its publication");
+        pipeline.reset();
+    }
+}
+
+#[test]
 fn an_only_publication_that_is_younger_than_its_slot_is_explained() {
     let (pipeline, flags) = (Pipeline::new(), ["--publication", "p", "--adopt-slot"]);
     let slot = pipeline.slot();
