@@ -39,6 +39,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    // Left to librdkafka, OpenSSL would free its state at exit, under clients that are still closing.
+    openssl::init();
     let arguments =
         Arguments::try_parse().unwrap_or_else(|error| without_stray_values(error).exit());
     // The pipeline has this thread to itself. The worker keeps status updates and HTTP going.
