@@ -39,7 +39,10 @@ impl Slot {
     pub fn invalidation(&self) -> Option<String> {
         let reason = match (self.invalidation_reason.as_deref(), self.wal_status.as_deref()) {
             (Some(reason), _) => reason,
-            _ if self.conflicting == Some(true) => "rows_removed",
+            // PostgreSQL 16 calls every lost slot conflicting. One that lost its WAL has no position.
+            _ if self.conflicting == Some(true) && self.restart_lsn.is_some() => {
+                return Some("rows_removed or wal_level_insufficient: see the server's log".into());
+            }
             (_, Some("lost")) => "wal_removed",
             _ => return None,
         };
