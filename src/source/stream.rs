@@ -106,10 +106,7 @@ impl Stream {
                     step
                 }
                 Some(Frame::Keepalive { wal_end, .. }) => self.sequencer.keepalive(wal_end),
-                // PostgreSQL 18 only warns of a missing publication, and drops its changes.
-                Some(Frame::Warning(warning)) if warning.sqlstate() == Some("55000") => {
-                    return Err(warning);
-                }
+                Some(Frame::Warning(warning)) if drops_changes(&warning) => return Err(warning),
                 Some(Frame::Warning(warning)) => {
                     tracing::warn!("PostgreSQL warns: {warning}");
                     None
@@ -159,6 +156,12 @@ impl Stream {
     pub fn confirm(&self, position: Confirmable) {
         self.feedback.confirm(position);
     }
+}
+
+/// PostgreSQL 18 only warns of a missing publication, and drops its changes. A wait for an absent
+/// standby has the same code, and names its setting in every language.
+fn drops_changes(warning: &Error) -> bool {
+    warning.sqlstate() == Some("55000") && !warning.cause().contains("synchronized_standby_slots")
 }
 
 /// The publication that did not exist at the WAL being read, if that is what `error` says.
