@@ -76,11 +76,14 @@ pub struct Decoder {
     relations: Arc<HashMap<u32, Arc<Relation>>>,
     /// The tables that this decoder itself has read a description of.
     described: HashMap<u32, Arc<Relation>>,
+    /// The built-in types that domains rest on, which outlive the domains. The server names them
+    /// again before each description.
+    bases: HashMap<u32, TypeRef>,
 }
 
 impl Decoder {
     pub fn fork(&self) -> Self {
-        Self { relations: self.relations.clone(), described: HashMap::new() }
+        Self { relations: self.relations.clone(), ..Self::default() }
     }
 
     pub fn decode<'a>(&mut self, mut message: &'a [u8]) -> Result<Content<'a>, Malformed> {
@@ -88,12 +91,19 @@ impl Decoder {
         let content = match input.try_get_u8()? {
             b'R' => {
                 let oid = input.try_get_u32()?;
-                let relation = self.describe(oid, Arc::new(relation(oid, input)?));
+                let relation = self.describe(oid, Arc::new(relation(oid, &self.bases, input)?));
                 self.described.insert(oid, relation);
                 Content::Description
             }
-            // Types are looked up by OID, which also finds the elements of arrays.
-            b'Y' => return Ok(Content::Description),
+            b'Y' => {
+                let (oid, schema, name) = (input.try_get_u32()?, string(input)?, string(input)?);
+                if schema.is_empty() {
+                    self.bases.insert(oid, TypeRef::Name(format!("pg_catalog.{}", utf8(name)?)));
+                } else {
+                    self.bases.remove(&oid);
+                }
+                Content::Description
+            }
             b'O' => {
                 take(input, 8)?;
                 Content::Origin(utf8(string(input)?)?)
@@ -157,7 +167,11 @@ impl Decoder {
     }
 }
 
-fn relation(oid: u32, input: &mut &[u8]) -> Result<Relation, Malformed> {
+fn relation(
+    oid: u32,
+    bases: &HashMap<u32, TypeRef>,
+    input: &mut &[u8],
+) -> Result<Relation, Malformed> {
     let schema = match string(input)? {
         b"" => b"pg_catalog",
         schema => schema,
@@ -173,7 +187,8 @@ fn relation(oid: u32, input: &mut &[u8]) -> Result<Relation, Malformed> {
     let columns = (0..input.try_get_u16()?).map(|_| {
         let in_identity = input.try_get_u8()? & 1 == 1;
         let name = utf8(string(input)?)?;
-        let type_ref = TypeRef::Oid(input.try_get_u32()?);
+        let type_oid = input.try_get_u32()?;
+        let type_ref = bases.get(&type_oid).cloned().unwrap_or(TypeRef::Oid(type_oid));
         let _modifier = input.try_get_i32()?;
         Ok(Column { name, type_ref, in_identity })
     });

@@ -29,7 +29,8 @@ impl Types {
             TypeRef::Oid(oid) => Some(*oid),
             // to_regtype would need USAGE on the type's schema.
             TypeRef::Name(name) => {
-                let query = "SELECT min(oid) FROM pg_type WHERE format_type(oid, NULL) = $1";
+                let query = "SELECT min(oid) FROM pg_type WHERE $1 IN \
+                             (format_type(oid, NULL), typnamespace::regnamespace || '.' || typname)";
                 sql.query_one(query, &[name]).await?.get(0)
             }
         };
