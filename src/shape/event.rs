@@ -98,9 +98,15 @@ impl<'a> Prepared<'a> {
 fn old_row<'a>(plan: &Plan, mut row: Row<'a>) -> Row<'a> {
     row.resize(plan.columns.len(), Cell::Absent);
     // A row with nothing but its key may be from a time when the identity was not FULL.
-    let is_full = || (0..row.len()).any(|i| row[i].is_known() && !plan.key.contains(&i));
+    let exceeds_key = || (0..row.len()).any(|i| row[i].is_known() && !plan.key.contains(&i));
+    // Any other identity has no nulls, so only a full row can lack a part of its key.
+    let lacks_key = || plan.key.iter().any(|&i| row[i] == Cell::Absent);
     let (from, to) = match plan.old_rows {
-        OldRows::AbsentIsNull if plan.key.is_empty() || is_full() => (Cell::Absent, Cell::Null),
+        OldRows::AbsentIsNull { in_key }
+            if plan.key.is_empty() || exceeds_key() || in_key && lacks_key() =>
+        {
+            (Cell::Absent, Cell::Null)
+        }
         OldRows::NullIsAbsent => (Cell::Null, Cell::Absent),
         _ => return row,
     };

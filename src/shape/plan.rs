@@ -29,8 +29,12 @@ pub struct PlannedColumn {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum OldRows {
     AsSent,
-    /// `test_decoding` leaves the nulls out of a full old row.
-    AbsentIsNull,
+    /// `test_decoding` leaves the nulls out of a full old row. So does a root whose identity is not
+    /// FULL, as it passes a partition's full row off as a bare key.
+    AbsentIsNull {
+        /// The user chose the key, so it may hold nulls too.
+        in_key: bool,
+    },
     /// A root with identity FULL passes a partition's bare key off as a full row.
     NullIsAbsent,
 }
@@ -70,12 +74,19 @@ impl Known<'_> {
         later.filter(|_| self.partition || !rules.selects(then)).unwrap_or(then).clone()
     }
 
-    fn old_rows(&self, relation: &Relation) -> OldRows {
+    fn old_rows(&self, relation: &Relation, chosen_key: bool) -> OldRows {
         let (Some(table), Some(target)) = (self.table, self.target) else { return OldRows::AsSent };
-        let mixed = table.kind == TableKind::Partitioned && target.full_leaves != target.leaves;
+        let is_root = table.kind == TableKind::Partitioned;
+        let is_full = match is_root {
+            true => !target.leaves.is_empty() && target.full_leaves == target.leaves,
+            false => target.full_leaves.contains(&table.oid),
+        };
         match relation.identity {
-            None if target.full_leaves.contains(&table.oid) => OldRows::AbsentIsNull,
-            Some(Identity::Full) if mixed => OldRows::NullIsAbsent,
+            Some(Identity::Full) if is_root && !is_full => OldRows::NullIsAbsent,
+            Some(Identity::Full) => OldRows::AsSent,
+            identity if is_full && (is_root || identity.is_none()) => {
+                OldRows::AbsentIsNull { in_key: chosen_key }
+            }
             _ => OldRows::AsSent,
         }
     }
@@ -151,7 +162,7 @@ impl Plan {
             key,
             insert_only: rules.insert_only.matches(&table),
             partition: known.partition,
-            old_rows: known.old_rows(relation),
+            old_rows: known.old_rows(relation, rules.key(&table).is_some()),
             table,
         })
     }
