@@ -8,7 +8,7 @@ use super::Shutdown;
 use super::planner::Planner;
 use super::seat::{silent, while_talking};
 use super::translate::{Sink, Translator};
-use crate::change::Transaction;
+use crate::change::{Cell, Transaction};
 use crate::checkpoint::{Progress, TableRecord, Tracker};
 use crate::config::Settings;
 use crate::encode::{self, BadValue, Layout, Stamp};
@@ -107,8 +107,8 @@ impl Printer {
             .unwrap_or_else(jiff::Timestamp::now)
             .to_zoned_datetime(jiff::tz::TimeZone::system());
         let (time, detail) = (time.strftime("%H:%M:%S%.3f"), String::from_utf8_lossy(detail));
-        self.line = format!("{time}  {verb:<8}  {}  {}", Printable(subject), Printable(&detail))
-            .into_bytes();
+        let line = format!("{time}  {verb:<8}  {}  {}", Printable(subject), Printable(&detail));
+        self.line = line.trim_end().into();
     }
 
     fn write(
@@ -124,6 +124,13 @@ impl Printer {
         for row in [event.before, event.after].into_iter().flatten() {
             rows.extend_from_slice(if rows.is_empty() { b"" } else { b" -> " });
             layout.write_row(Some(row), &mut rows)?;
+        }
+        let mut before: &[u8] = b"  unchanged: ";
+        for (column, cell) in layout.plan.columns.iter().zip(event.after.unwrap_or_default()) {
+            if *cell == Cell::Unchanged {
+                rows.extend([before, column.name.as_bytes()].concat());
+                before = b", ";
+            }
         }
         let verb = match event.op {
             Op::Create | Op::Read => "INSERT",
