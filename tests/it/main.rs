@@ -14,3 +14,5 @@ mod producing;
 mod publications;
 mod stalls;
 mod streaming;
+mod tail;
+mod values;

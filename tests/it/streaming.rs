@@ -1,5 +1,14 @@
 //! The main job: changes become events.
 
+mod keyless;
+mod keys;
+mod messages;
+mod names;
+mod partitions;
+mod row_images;
+mod schema_changes;
+mod workload;
+
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -123,10 +123,14 @@ impl Postgres {
 
     /// Starts the server on its old port, unless it is running, and waits until it takes connections.
     pub fn start(&self) {
+        self.start_with_env(&[]);
+    }
+
+    pub fn start_with_env(&self, variables: &[(&str, &str)]) {
         let mut server = lock(&self.0.server);
         if server.as_mut().is_none_or(|process| process.status().is_some()) {
             let mut command = self.tool("postgres");
-            command.arg("-D").arg(self.data_dir());
+            command.arg("-D").arg(self.data_dir()).envs(variables.iter().copied());
             // SIGQUIT is the immediate shutdown, which unlike SIGKILL releases shared memory.
             *server = Some(Process::spawn_logged(
                 &mut command,

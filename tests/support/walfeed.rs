@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -46,9 +46,15 @@ impl Invocation {
     }
 
     pub fn spawn(self) -> Walfeed {
+        let stdout = File::create(self.home.join("stdout")).unwrap();
+        self.spawn_into(stdout)
+    }
+
+    /// Spawns it with a pipe or a terminal as its standard output.
+    pub fn spawn_into(self, stdout: impl Into<Stdio>) -> Walfeed {
         let Invocation { mut command, home } = self;
         command.stdin(File::open(home.join("stdin")).unwrap());
-        command.stdout(File::create(home.join("stdout")).unwrap());
+        command.stdout(stdout);
         command.stderr(File::create(home.join("stderr")).unwrap());
         let args = command.get_args().map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
         Walfeed { process: Process::spawn(&mut command, Signal::SIGKILL), home, args, peak_rss: 0 }

@@ -1,0 +1,55 @@
+//! A table without a replica identity is refused, and each way out leaves its own updates working.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_keyless_table_is_refused_and_each_way_out_works() {
+    let mut both = BothPlugins::new();
+    let tables = ["keyed", "whole", "logged", "left_out"];
+    let for_each_table = |db: &Database, sql: &str| {
+        tables.iter().for_each(|table| db.execute(&sql.replace('%', table)));
+    };
+    let write = "INSERT INTO % VALUES (1, NULL); UPDATE % SET tag = 2; DELETE FROM %";
+    for_each_table(&both.db, "CREATE TABLE % (n int, tag int)");
+
+    for walfeed in both.catch_up_exits_with(1) {
+        let log = walfeed.log();
+        let ways =
+            ["add a primary key", "REPLICA IDENTITY FULL", "--insert-only", "--exclude-table"];
+        assert!(log.contains("public.keyed has no replica identity"), "{log}");
+        assert!(ways.iter().all(|way| log.contains(way)), "{log}");
+    }
+    for_each_table(&both.db, write);
+    assert_eq!(both.db.slots(), [""; 0]);
+
+    both.db
+        .execute("ALTER TABLE keyed ADD PRIMARY KEY (n); ALTER TABLE whole REPLICA IDENTITY FULL");
+    both.configure(&["--insert-only", "logged", "--exclude-table", "left_out"], "");
+    both.catch_up();
+    for_each_table(&both.db, write);
+    both.catch_up();
+
+    let (key, old, new) =
+        (json!({"n": 1}), json!({"n": 1, "tag": null}), json!({"n": 1, "tag": 2}));
+    assert_eq!(
+        both.events("keyed"),
+        [
+            json!(["c", key, null, old]),
+            json!(["u", key, null, new]),
+            json!(["d", key, key, null]),
+            json!(["tombstone", key]),
+        ]
+    );
+    assert_eq!(
+        both.events("whole"),
+        [
+            json!(["c", null, null, old]),
+            json!(["u", null, old, new]),
+            json!(["d", null, new, null])
+        ]
+    );
+    assert_eq!(both.events("logged"), [json!(["c", null, null, old])]);
+    assert!(both.events("left_out").is_empty());
+}
