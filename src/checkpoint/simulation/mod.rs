@@ -21,7 +21,7 @@ fn crash_at_every_step(crash: Crash, mut check: impl FnMut(&World)) {
                 world.crash(crash);
                 // The recovery is cut short too.
                 world.run_until(tick + tick % 23);
-                world.crash(Crash::Process);
+                world.crash(if crash == Crash::Server { crash } else { Crash::Process });
                 world.run_to_the_end();
                 check(&world);
             }

@@ -17,10 +17,10 @@ use crate::source::Options;
 /// How many records the application writes.
 const RECORDS: usize = 40;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Crash {
     Process,
-    /// The slot falls back to a position that it held before.
+    /// The slot is at any position that it held before, as after a restart or a failover.
     Server,
     /// The WAL and the slot go back to an earlier moment, and other records are written from there.
     Rewind {
