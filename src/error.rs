@@ -113,6 +113,11 @@ impl Error {
         self.0.fix.as_deref()
     }
 
+    /// The cause and the fix, without the row: fit for HTTP and the state topic.
+    pub fn public(&self) -> String {
+        self.fix().map_or(self.cause().into(), |fix| format!("{}. Fix: {fix}", self.cause()))
+    }
+
     pub fn remedy(&self) -> Option<&Remedy> {
         self.0.remedy.as_ref()
     }

@@ -23,3 +23,4 @@ pub mod pipeline;
 pub mod postgres;
 pub mod shape;
 pub mod source;
+pub mod verify;

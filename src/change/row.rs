@@ -23,6 +23,12 @@ impl Cell<'_> {
         matches!(self, Cell::Text(_) | Cell::Null)
     }
 
+    /// The value, unless it is null or not UTF-8.
+    pub fn as_str(&self) -> Option<&str> {
+        let Cell::Text(text) = self else { return None };
+        str::from_utf8(text).ok()
+    }
+
     pub fn to_owned(&self) -> Cell<'static> {
         match self {
             Cell::Text(text) => Cell::Text(Cow::Owned(text.to_vec())),

@@ -9,6 +9,7 @@
 //! 3. A slot behind its checkpoint is read from where it stands. What was published is dropped,
 //!    and nothing new is confirmed until the last published commit has been seen again.
 
+mod backfill;
 mod record;
 mod resume;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod state;
 mod tables;
 mod tracker;
 
+pub use backfill::{Backfill, Cursor, Rows};
 pub use record::{Checkpoint, FORMAT_VERSION, Mark, Progress, Source, Within};
 pub use resume::{History, Slot, Start, assess, check_source};
 pub use state::{Entry, Note, Remedy, Skip, State, Stop};

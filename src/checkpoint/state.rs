@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::backfill::Backfill;
 use super::record::{Checkpoint, FORMAT_VERSION};
 use super::tables::{KeyDefinition, TableRecord};
 use crate::change::Lsn;
 use crate::error::{Error, Result};
+use crate::shape::Patterns;
 
 /// One record of the state topic. A missing value deletes the key.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,8 +19,9 @@ pub enum Entry {
     /// The table patterns that were last found in order.
     Patterns(Vec<String>),
     Table(u32, Option<TableRecord>),
-    /// How many partitions of a topic are in use.
-    Topic(String, Option<u32>),
+    /// Each number of partitions that a topic has been used with, the present one last.
+    Topic(String, Option<Vec<u32>>),
+    Backfill(String, Option<Backfill>),
     Stop(Option<Stop>),
     Skip(Skip),
     /// What a `walfeed reset` accepted.
@@ -78,6 +81,7 @@ impl Entry {
             Entry::Patterns(patterns) => ("patterns".into(), json(Some(patterns))),
             Entry::Table(oid, table) => (format!("table/{oid}"), json(table.as_ref())),
             Entry::Topic(name, partitions) => (format!("topic/{name}"), json(partitions.as_ref())),
+            Entry::Backfill(id, backfill) => (format!("backfill/{id}"), json(backfill.as_ref())),
             Entry::Stop(stop) => ("stop".into(), json(stop.as_ref())),
             Entry::Skip(skip) => (format!("skip/{}", skip.commit), json(Some(skip))),
             Entry::Reset(note) => (format!("reset/{}", note.at), json(Some(note))),
@@ -108,6 +112,7 @@ impl Entry {
             ("patterns", _) => Entry::Patterns(parse(value)?),
             ("table", oid) => Entry::Table(oid.parse().map_err(|_| foreign())?, parse(value)?),
             ("topic", name) => Entry::Topic(name.into(), parse(value)?),
+            ("backfill", id) => Entry::Backfill(id.into(), parse(value)?),
             ("stop", _) => Entry::Stop(parse(value)?),
             ("skip", _) => Entry::Skip(parse(value)?),
             ("reset", _) => Entry::Reset(parse(value)?),
@@ -127,7 +132,8 @@ pub struct State {
     pub checkpoint: Option<Checkpoint>,
     pub patterns: Option<Vec<String>>,
     pub tables: BTreeMap<u32, TableRecord>,
-    pub topics: BTreeMap<String, u32>,
+    pub topics: BTreeMap<String, Vec<u32>>,
+    pub backfills: BTreeMap<String, Backfill>,
     pub stop: Option<Stop>,
     pub skips: BTreeMap<Lsn, Skip>,
     pub resets: BTreeMap<String, Note>,
@@ -146,10 +152,42 @@ impl State {
             Entry::Patterns(patterns) => self.patterns = Some(patterns),
             Entry::Table(oid, table) => set(&mut self.tables, oid, table),
             Entry::Topic(name, partitions) => set(&mut self.topics, name, partitions),
+            Entry::Backfill(id, backfill) => set(&mut self.backfills, id, backfill),
             Entry::Stop(stop) => self.stop = stop,
             Entry::Skip(skip) => set(&mut self.skips, skip.commit, Some(skip)),
             Entry::Reset(note) => set(&mut self.resets, note.at.clone(), Some(note)),
         }
+    }
+
+    /// How many of the topic's partitions are in use.
+    pub fn partitions(&self, topic: &str) -> Option<u32> {
+        self.topics.get(topic)?.last().copied()
+    }
+
+    /// The publications that the pipeline reads. Not all of walfeed's own need exist.
+    pub fn publications(&self) -> Vec<String> {
+        self.patterns
+            .iter()
+            .flatten()
+            .filter_map(|item| item.strip_prefix("publication "))
+            .map(String::from)
+            .collect()
+    }
+
+    /// Fails unless each pattern matches one of the pipeline's tables.
+    pub fn check_patterns(&self, patterns: &[String]) -> Result<()> {
+        for pattern in patterns {
+            let matcher = Patterns::new(std::slice::from_ref(pattern));
+            if !self.tables.values().any(|record| matcher.matches(&record.name)) {
+                let names: Vec<String> =
+                    self.tables.values().take(10).map(|record| record.name.dotted()).collect();
+                return Err(Error::usage(format!(
+                    "none of the pipeline's tables matches {pattern}"
+                ))
+                .with_fix(format!("choose among them, such as: {}", names.join(", "))));
+            }
+        }
+        Ok(())
     }
 
     /// Rises with each `walfeed skip` and `walfeed reset`.

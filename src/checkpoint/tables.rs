@@ -103,7 +103,10 @@ pub fn find_breaks(
         if let Some(target) = scope.targets.get(&oid) {
             let unbroken =
                 target.memberships.iter().any(|token| record.memberships.contains(token));
-            if !unbroken && target.insert_only == record.insert_only {
+            // A table that moves between walfeed's two publications is never in neither. A record
+            // without tokens has been carried over to another cluster.
+            let moved = target.insert_only != record.insert_only && !target.memberships.is_empty();
+            if !unbroken && !moved && !record.memberships.is_empty() {
                 let cause = format!(
                     "table {name} was taken out of its publication, or the publication was altered \
                      or recreated, so some of its changes may be missing"

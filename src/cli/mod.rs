@@ -4,8 +4,10 @@ mod confirm;
 mod reset;
 mod run;
 mod skip;
+mod snapshot;
 mod status;
 mod tail;
+mod verify;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -34,6 +36,8 @@ enum Command {
     Run(Box<run::Arguments>),
     Tail(tail::Arguments),
     Status(status::Arguments),
+    Snapshot(snapshot::Arguments),
+    Verify(verify::Arguments),
     Skip(skip::Arguments),
     Reset(reset::Arguments),
 }
@@ -52,6 +56,8 @@ pub fn main() -> ExitCode {
             Command::Run(arguments) => run::main(*arguments).await,
             Command::Tail(arguments) => tail::main(arguments).await,
             Command::Status(arguments) => status::main(arguments).await,
+            Command::Snapshot(arguments) => snapshot::main(arguments).await,
+            Command::Verify(arguments) => verify::main(arguments).await,
             Command::Skip(arguments) => skip::main(arguments).await,
             Command::Reset(arguments) => reset::main(arguments).await,
         }

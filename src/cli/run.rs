@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::config::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags};
-use crate::error::{Error, Result};
+use crate::config::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags, Snapshot};
+use crate::error::Result;
 use crate::observe::{Health, http};
 use crate::pipeline::{self, Job, Shutdown};
 
@@ -30,10 +30,7 @@ pub struct Arguments {
 pub async fn main(arguments: Arguments) -> Result<()> {
     let job =
         Job::new(super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?)?;
-    if job.settings.snapshot.is_none() {
-        return Err(Error::usage("existing rows are not published")
-            .with_fix("agree to that with --snapshot never"));
-    }
+
     let shutdown = Shutdown::listen(job.settings.shutdown_deadline())?;
     let health = Arc::new(Health::new(job.timeout));
     if let Some((address, chosen)) = job.settings.http() {
@@ -43,5 +40,12 @@ pub async fn main(arguments: Arguments) -> Result<()> {
             served => served?,
         }
     }
-    pipeline::run(&job, &health, &shutdown).await
+    pipeline::run(&job, &health, &shutdown).await?;
+    if job.settings.snapshot == Snapshot::Only {
+        tracing::warn!(
+            "slot {} stays, and keeps WAL until `walfeed run` goes on from it or `walfeed reset --remove` drops it",
+            job.slot
+        );
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! The flags and variables. Each one serializes under its name in the config file.
 
+use std::num::NonZeroU8;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -101,9 +102,12 @@ pub struct SelectionFlags {
 #[derive(Default, Args, Serialize)]
 #[command(next_help_heading = "Running")]
 pub struct RunFlags {
-    /// Whether to publish the rows that are already there
+    /// Whether to publish the rows that are already there; `only` exits afterwards [default: initial]
     #[arg(long, env = "WALFEED_SNAPSHOT", ignore_case = true, value_name = "WHEN")]
     pub snapshot: Option<Snapshot>,
+    /// How many connections read tables at once [default: 2]
+    #[arg(long, env = "WALFEED_SNAPSHOT_WORKERS", value_name = "N")]
+    pub snapshot_workers: Option<NonZeroU8>,
     /// [default: walfeed]
     #[arg(long, env = "WALFEED_FORMAT", ignore_case = true)]
     pub format: Option<Format>,

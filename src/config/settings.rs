@@ -1,6 +1,7 @@
 //! Every setting, its default, and what the stages are given of them.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU8;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,10 +24,13 @@ pub enum Delivery {
     AtLeastOnce,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Snapshot {
+    #[default]
+    Initial,
     Never,
+    Only,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -107,7 +111,8 @@ pub struct Settings {
     pub plugin: Option<Plugin>,
     origin: Origin,
     streaming: bool,
-    pub snapshot: Option<Snapshot>,
+    pub snapshot: Snapshot,
+    snapshot_workers: Option<NonZeroU8>,
     pub delivery: Delivery,
     pub format: Format,
     pub adopt_slot: bool,
@@ -191,6 +196,15 @@ impl Settings {
         }
     }
 
+    pub fn snapshot_workers(&self) -> usize {
+        self.snapshot_workers.map_or(2, |workers| workers.get().into())
+    }
+
+    /// Whether the run is a job with an end, which exits where a service would wait for an operator.
+    pub fn ends_by_itself(&self) -> bool {
+        self.until_caught_up || self.snapshot == Snapshot::Only
+    }
+
     pub fn shutdown_deadline(&self) -> Duration {
         Duration::from_secs(self.shutdown_seconds.unwrap_or(20).into())
     }
@@ -210,7 +224,7 @@ impl Settings {
     }
 
     pub fn has_postgres(&self) -> bool {
-        let variables = ["PGHOST", "PGHOSTADDR", "PGDATABASE", "PGPORT", "PGUSER"];
+        let variables = ["PGHOST", "PGHOSTADDR", "PGDATABASE", "PGPORT", "PGUSER", "PGSERVICE"];
         self.postgres.is_some() || variables.iter().any(|name| std::env::var_os(name).is_some())
     }
 

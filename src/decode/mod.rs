@@ -3,8 +3,11 @@
 //! Each plugin's messages are read in two steps. [`Decoder::classify`] tells boundaries from
 //! content as they arrive; [`Decoder::decode`] reads content once its transaction has committed.
 
+mod copy;
 mod pgoutput;
 mod test_decoding;
+
+pub use copy::copied_row;
 
 use crate::change::{Change, Lsn, Plugin, Transaction};
 use crate::error::{Error, Result};

@@ -65,6 +65,17 @@ impl Layout {
         self.write_event(&Event::TRUNCATE, stamp, out).expect("a truncate has no values");
     }
 
+    /// Writes a delete event of which only the key is known. That may be any bytes.
+    pub fn write_absence(&self, key: &[u8], stamp: &Stamp<'_>, out: &mut Vec<u8>) {
+        let is_object = serde_json::from_slice::<serde_json::Map<_, _>>(key).is_ok();
+        write_head(stamp, b'd', out);
+        out.extend_from_slice(br#","before":"#);
+        out.extend_from_slice(if is_object { key } else { b"null" });
+        out.extend_from_slice(br#","after":null"#);
+        out.extend_from_slice(&self.source);
+        write_tail(stamp, out);
+    }
+
     pub fn write_event(
         &self,
         event: &Event<'_>,

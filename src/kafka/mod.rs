@@ -5,6 +5,7 @@ mod client;
 mod partition;
 mod producer;
 mod properties;
+mod replay;
 mod state_topic;
 
 pub use admin::{Admin, Topic, TopicSettings};
@@ -12,4 +13,5 @@ pub use client::Cluster;
 pub use partition::partition_for;
 pub use producer::{DEFAULT_BATCH_BYTES, Producer, Record};
 pub use properties::{Properties, Secret};
+pub use replay::Replay;
 pub use state_topic::StateTopic;

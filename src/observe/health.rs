@@ -8,6 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Registry, Unit};
 
 use crate::change::Lsn;
+use crate::checkpoint::Backfill;
 use crate::error::Error;
 use crate::postgres::slot::Vitals;
 
@@ -29,6 +30,8 @@ struct Condition {
     trouble: Option<String>,
     /// What keeps the server from sending, though the stream is open.
     hindrance: Option<String>,
+    /// Why a table cannot be read.
+    unreadable: Option<String>,
     /// When the loop last turned with a server that answers.
     beat: Instant,
 }
@@ -45,11 +48,8 @@ pub struct Health {
     failures: Counter,
     lag: Gauge,
     retained: Gauge,
-}
-
-/// An error without the row that it may name.
-fn public(error: &Error) -> String {
-    error.fix().map_or(error.cause().into(), |fix| format!("{}. Fix: {fix}", error.cause()))
+    backfills: Gauge,
+    rows_left: Gauge,
 }
 
 impl Health {
@@ -57,7 +57,14 @@ impl Health {
     pub fn new(timeout: Duration) -> Self {
         let (healthy, leader, lag, retained): (Gauge, Gauge, Gauge, Gauge) = Default::default();
         let (events, dead_letters, failures): (Counter, Counter, Counter) = Default::default();
+        let (backfills, rows_left): (Gauge, Gauge) = Default::default();
         let mut registry = Registry::with_prefix("walfeed");
+        registry.register("backfills", "Table reads that are not finished", backfills.clone());
+        registry.register(
+            "backfill_rows_left",
+            "An estimate of the rows that they have yet to read",
+            rows_left.clone(),
+        );
         registry.register(
             "healthy",
             "Whether this instance streams or stands by, unhindered",
@@ -91,6 +98,7 @@ impl Health {
             phase: Phase::Starting,
             trouble: None,
             hindrance: None,
+            unreadable: None,
             beat: Instant::now(),
         };
         Self {
@@ -104,6 +112,8 @@ impl Health {
             failures,
             lag,
             retained,
+            backfills,
+            rows_left,
         }
     }
 
@@ -114,7 +124,7 @@ impl Health {
     /// Returns whether this is news.
     pub fn enter(&self, phase: Phase, error: Option<&Error>) -> bool {
         self.failures.inc_by(error.is_some().into());
-        let (mut condition, trouble) = (self.condition(), error.map(public));
+        let (mut condition, trouble) = (self.condition(), error.map(Error::public));
         let news = condition.phase != phase || condition.trouble != trouble;
         (condition.phase, condition.trouble, condition.beat) = (phase, trouble, Instant::now());
         news
@@ -130,7 +140,13 @@ impl Health {
         };
         self.lag.set(behind(vitals.slot.as_ref().and_then(|slot| slot.confirmed_flush_lsn)));
         self.retained.set(behind(vitals.slot.as_ref().and_then(|slot| slot.restart_lsn)));
-        self.condition().hindrance = hindrance.map(public);
+        self.condition().hindrance = hindrance.map(Error::public);
+    }
+
+    pub fn see_reading(&self, backfills: &[&Backfill]) {
+        self.backfills.set(backfills.len() as i64);
+        self.rows_left.set(backfills.iter().map(|backfill| backfill.left() as i64).sum());
+        self.condition().unreadable = backfills.iter().find_map(|backfill| backfill.error.clone());
     }
 
     pub fn count_events(&self, events: u64) {
@@ -155,7 +171,10 @@ impl Health {
                 condition.beat.elapsed().as_secs()
             )),
             (Phase::Standby, _) => Ok("standby"),
-            (Phase::Streaming, None) => Ok("streaming"),
+            (Phase::Streaming, None) => condition
+                .unreadable
+                .as_ref()
+                .map_or(Ok("streaming"), |why| Err(format!("incomplete: {why}"))),
         }
     }
 

@@ -1,10 +1,23 @@
 //! Logs, on standard error.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use tracing_subscriber::EnvFilter;
 
+use super::progress::SCREEN;
 use crate::config::LogFormat;
+
+struct AboveTheBar;
+
+impl Write for AboveTheBar {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        SCREEN.suspend(|| io::stderr().write(line))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 /// `WALFEED_LOG` chooses the level, as in `debug` or `info,librdkafka=debug`.
 pub fn start(format: LogFormat) {
@@ -12,7 +25,7 @@ pub fn start(format: LogFormat) {
         EnvFilter::builder().parse_lossy(std::env::var("WALFEED_LOG").unwrap_or("info".into()));
     let builder = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(io::stderr)
+        .with_writer(|| AboveTheBar)
         .with_target(false);
     match format {
         LogFormat::Text => builder.with_ansi(io::stderr().is_terminal()).init(),

@@ -3,5 +3,7 @@
 mod health;
 pub mod http;
 pub mod log;
+mod progress;
 
 pub use health::{Health, Phase};
+pub use progress::Progress;

@@ -4,23 +4,26 @@
 //! crash between any two leaves something that the next attempt knows to be its own.
 
 use super::attempt::{Attempt, Lessons};
+use super::backfills::Backfills;
 use super::outlet::{Outlet, Route};
 use super::planner::Planner;
 use super::tables::Tables;
 use super::translate::Translator;
 use crate::change::Lsn;
 use crate::checkpoint::{Entry, History, Progress, Start, Tracker, assess};
+use crate::config::Snapshot;
 use crate::error::{Error, Result};
 use crate::observe::Phase;
 use crate::postgres::connect::{Replication, Sql};
 use crate::postgres::slot::Purpose;
 use crate::postgres::{server, slot};
-use crate::source::{Options, Stream};
+use crate::source::{Cut, Options, Stream};
 
 /// An open stream.
 pub struct Reading<'a> {
     pub translator: Translator<'a, Route>,
     pub tables: Tables,
+    pub backfills: Backfills<'a>,
     /// The server's process.
     pub pid: i32,
     pub options: Options,
@@ -55,12 +58,23 @@ pub async fn establish<'a>(
     }
     tables.sync(&mut planner, outlet, start != Start::CreateSlot).await?;
     outlet.prepare_side_topics().await?;
+    let mut first_cut = None;
     let (progress, position) = match start {
         Start::Resume { progress, slot } => (progress, slot),
         Start::Adopt(position) => (Progress::starting_at(position), position),
         Start::CreateSlot => {
-            let created =
-                slot::create(sql, &mut replication, (&job.slot, plugin), Purpose::Pipeline).await?;
+            // The snapshot of a slot that is made anew is only good for topics that are new too.
+            let export =
+                !outlet.ledger.state.backfills.is_empty() && outlet.ledger.state.resets.is_empty();
+            let purpose = Purpose::Pipeline { export };
+            let created = slot::create(sql, &mut replication, (&job.slot, plugin), purpose).await?;
+            if export {
+                let (watcher, readers) = (
+                    job.connector.connect_to(sql.server()).await?,
+                    job.settings.snapshot_workers(),
+                );
+                first_cut = Some(Cut::import(&job.connector, watcher, &created, readers).await?);
+            }
             tracing::info!("created slot {}", job.slot);
             (Progress::starting_at(created.position), created.position)
         }
@@ -68,8 +82,11 @@ pub async fn establish<'a>(
     if outlet.ledger.state.stop.is_some() {
         outlet.ledger.write(Entry::Stop(None));
     }
+    let backfills = Backfills::new(attempt, first_cut, outlet);
     outlet.commit(Some(progress.clone())).await?;
-    if job.settings.until_caught_up {
+    if job.settings.snapshot == Snapshot::Only && !job.settings.until_caught_up {
+        lessons.goal = Some(position);
+    } else if job.settings.until_caught_up {
         let present = server::present(sql).await?;
         lessons.goal = Some(lessons.goal.map_or(present, |goal| goal.min(present)));
     }
@@ -88,7 +105,7 @@ pub async fn establish<'a>(
         planner,
         (&options, &history.source.database),
     );
-    Ok(Reading { translator, tables, pid, options, provisional_until })
+    Ok(Reading { translator, tables, backfills, pid, options, provisional_until })
 }
 
 fn options(

@@ -21,10 +21,14 @@ use crate::source::{Step, missing_publication};
 /// How long a batch stays open while changes keep coming, and while there is a backlog.
 const LIVE_BATCH: Duration = Duration::from_millis(20);
 const BACKLOG_BATCH: Duration = Duration::from_millis(750);
+/// And while tables are read.
+const READING_BATCH: Duration = Duration::from_millis(300);
 /// How often progress without events is written and confirmed.
 const IDLE_CHECKPOINT: Duration = Duration::from_secs(2);
 /// The longest wait before the loop looks around.
 const TURN: Duration = Duration::from_millis(100);
+/// How often the stream is listened to while rows are coming.
+const TURN_WITH_ROWS: Duration = Duration::from_millis(10);
 /// How much is taken from the stream in one turn.
 const TURN_BYTES: usize = 512 << 10;
 
@@ -41,6 +45,9 @@ pub struct Flow<'a, 'o> {
     /// How far the stream had come at the last commit, and what that confirmed.
     committed: Lsn,
     confirmed: Lsn,
+    /// A transaction that waits while a table without a key is read.
+    held: Option<Step>,
+    listened_at: Instant,
 }
 
 impl<'a, 'o> Flow<'a, 'o> {
@@ -64,6 +71,8 @@ impl<'a, 'o> Flow<'a, 'o> {
             committed_at,
             committed: start,
             confirmed: start,
+            held: None,
+            listened_at: committed_at,
         }
     }
 
@@ -77,6 +86,11 @@ impl<'a, 'o> Flow<'a, 'o> {
     async fn turn_until_done(&mut self) -> Result<()> {
         let shutdown = self.attempt.shutdown;
         loop {
+            let mut busy = false;
+            if self.is_between() {
+                busy =
+                    self.reading.backfills.turn(&mut self.reading.translator, self.outlet).await?;
+            }
             let dry = self.take_steps().await?;
             let between = self.is_between();
             if shutdown.is_urgent()
@@ -90,12 +104,43 @@ impl<'a, 'o> Flow<'a, 'o> {
             if between {
                 self.look_around().await?;
             }
-            self.check_alive()?;
-            match dry {
-                true => self.reading.translator.stream.wait(TURN).await?,
-                false => tokio::task::yield_now().await,
-            }
+            self.wait(dry, busy).await?;
         }
+    }
+
+    /// Waits for the stream or for rows, or only lets the watchers run if there is work at hand.
+    async fn wait(&mut self, dry: bool, busy: bool) -> Result<()> {
+        let (held, between, position) =
+            (self.is_held(), self.is_between(), self.reading.translator.tracker.reached());
+        let (stream, round) = (
+            &mut self.reading.translator.stream,
+            self.reading.backfills.round.as_mut().filter(|_| between),
+        );
+        let listen = dry && !held && (!busy || self.listened_at.elapsed() > TURN_WITH_ROWS);
+        let patience = match round {
+            Some(round) if dry && !busy && !stream.is_behind() || held => {
+                drop(tokio::time::timeout(TURN_WITH_ROWS, round.ready(position)).await);
+                Duration::ZERO
+            }
+            _ if busy => Duration::ZERO,
+            _ => TURN,
+        };
+        if listen {
+            stream.wait(patience).await?;
+            self.listened_at = Instant::now();
+            return self.check_alive();
+        }
+        self.attempt.health.beat();
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
+    fn holds_at(&self) -> Option<Lsn> {
+        self.reading.backfills.round.as_ref()?.holds_at()
+    }
+
+    fn is_held(&self) -> bool {
+        self.is_between() && self.has_reached(self.holds_at())
     }
 
     fn is_between(&self) -> bool {
@@ -112,10 +157,24 @@ impl<'a, 'o> Flow<'a, 'o> {
         let one_transaction = !self.is_between();
         let mut taken = 0;
         while taken < TURN_BYTES {
-            let Some(step) = self.reading.translator.stream.step()? else { return Ok(true) };
+            if self.is_held() {
+                return Ok(true);
+            }
+            let next = self
+                .held
+                .take()
+                .map_or_else(|| self.reading.translator.stream.step(), |step| Ok(Some(step)));
+            let Some(step) = next? else { return Ok(true) };
             let is_commit = matches!(step, Step::Commit { .. });
             match &step {
                 Step::Change(change) => taken += change.bytes.len(),
+                Step::Begin(transaction)
+                    if self.holds_at().is_some_and(|cut| transaction.commit >= cut) =>
+                {
+                    let cut = self.holds_at().unwrap_or_default();
+                    self.held = Some(step);
+                    return self.reading.translator.tracker.advance(cut).map(|()| true);
+                }
                 Step::Begin(transaction) if Some(transaction.commit) == self.lessons.barrier => {
                     self.commit().await?
                 }
@@ -140,12 +199,16 @@ impl<'a, 'o> Flow<'a, 'o> {
         let longest = self.outlet.producer.longest_batch();
         match (self.is_between(), translator.stream.is_behind()) {
             (true, true) => age > BACKLOG_BATCH.min(longest / 2),
+            (true, false) if self.reading.backfills.round.is_some() => {
+                age > READING_BATCH.min(longest / 2)
+            }
             (true, false) => dry || age > LIVE_BATCH,
             (false, _) => age > longest,
         }
     }
 
     async fn commit(&mut self) -> Result<()> {
+        self.reading.backfills.save(self.outlet);
         let translator = &mut self.reading.translator;
         let sealed = translator.tracker.seal(translator.stream.hold());
         self.outlet.commit(Some(sealed.progress.clone())).await?;
@@ -166,6 +229,7 @@ impl<'a, 'o> Flow<'a, 'o> {
             self.reading.translator.planner.accept(catalog, began);
             self.sync_tables().await?;
         }
+        state.iter().for_each(|state| self.reading.backfills.take_requests(state, self.outlet));
         let decided = state.is_some_and(|state| state.decisions() > self.lessons.decisions);
         if decided || self.has_reached(self.reading.provisional_until) {
             self.finish().await?;
@@ -196,12 +260,15 @@ impl<'a, 'o> Flow<'a, 'o> {
 
     /// The last look at the catalog keeps a gap from ending in exit code 0.
     async fn is_caught_up(&mut self) -> Result<bool> {
-        if !self.has_reached(self.lessons.goal) || self.reading.tables.pending {
+        if !self.has_reached(self.lessons.goal)
+            || self.reading.tables.pending
+            || !self.reading.backfills.is_done(self.outlet)
+        {
             return Ok(false);
         }
         self.reading.translator.planner.refresh().await?;
         self.sync_tables().await?;
-        Ok(!self.reading.tables.pending)
+        Ok(!self.reading.tables.pending && self.reading.backfills.is_done(self.outlet))
     }
 
     /// The server answers every status update, unless it is deep in a transaction with nothing to send.
@@ -222,6 +289,7 @@ impl<'a, 'o> Flow<'a, 'o> {
 
     /// Commits, and waits until the server has taken the confirmation in.
     async fn finish(&mut self) -> Result<()> {
+        self.reading.backfills.end(self.outlet).await;
         self.commit().await?;
         let (job, began) = (self.attempt.job, Instant::now());
         while slot::read(self.sql, &job.slot).await?.and_then(|slot| slot.confirmed_flush_lsn)
@@ -239,7 +307,10 @@ impl<'a, 'o> Flow<'a, 'o> {
     /// Turns an error into a restart where the next attempt can do better.
     async fn learn(&mut self, error: Error) -> Error {
         if let Some(name) = missing_publication(&error, &self.reading.options).cloned() {
-            return self.read_without(name).await;
+            return match self.commit().await {
+                Ok(()) => self.read_without(name).await,
+                Err(error) => error,
+            };
         }
         let stops = matches!(error.kind(), Kind::Poison | Kind::Gap) && self.outlet.uncommitted > 0;
         match self.reading.translator.tracker.transaction() {
@@ -274,13 +345,10 @@ impl<'a, 'o> Flow<'a, 'o> {
         };
         let cause =
             format!("publication {name} did not exist when the slot's oldest changes were made");
-        if self
-            .reading
-            .options
-            .publications
-            .iter()
-            .all(|other| *other == name || own_inserts(other))
-        {
+        // After a reset, walfeed's own publication may have been made anew, and that gap is accepted.
+        let accepted = !self.outlet.ledger.state.resets.is_empty();
+        let mut others = self.reading.options.publications.iter().filter(|other| **other != name);
+        if others.all(|other| own_inserts(other) && !accepted) {
             return Error::gap(cause).with_remedy(Remedy::NewSlot).with_fix(
                 "a publication must be older than its slot. Name the one that the slot was read with in \
                  --publication, or run `walfeed reset` to go on from the present",

@@ -8,6 +8,7 @@ use crate::kafka::Cluster;
 use crate::postgres::session::Connector;
 
 /// What it takes to act as a pipeline: to lead it, and to write its state.
+#[derive(Clone)]
 pub struct Job {
     pub settings: Settings,
     pub name: String,

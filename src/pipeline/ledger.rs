@@ -1,7 +1,7 @@
 //! The leader's own copy of the state, and the entries that wait for the next commit.
 
 use crate::change::Plugin;
-use crate::checkpoint::{Checkpoint, Entry, FORMAT_VERSION, Progress, Source, State};
+use crate::checkpoint::{Backfill, Checkpoint, Entry, FORMAT_VERSION, Progress, Source, State};
 use crate::error::Result;
 use crate::kafka::Producer;
 
@@ -22,6 +22,11 @@ impl Ledger {
     pub fn write(&mut self, entry: Entry) {
         self.state.apply(entry.clone());
         self.pending.push(entry);
+    }
+
+    pub fn queue(&mut self, backfill: Backfill) {
+        let id = Backfill::id(jiff::Timestamp::now().as_nanosecond(), self.pending.len());
+        self.write(Entry::Backfill(id, Some(backfill)));
     }
 
     pub fn has_pending(&self) -> bool {

@@ -5,13 +5,17 @@
 //! then runs the [`flow`], in which the [`translate`]r hands events to the [`outlet`].
 
 mod attempt;
+mod backfills;
 mod establish;
 mod flow;
 mod job;
 mod ledger;
+mod mend;
 mod outlet;
 mod planner;
 pub mod recover;
+pub mod request;
+mod round;
 mod seat;
 mod shutdown;
 mod supervise;

@@ -1,17 +1,18 @@
 //! The one path into Kafka: encodes events, finds their topic and partition, and sends them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
-use crate::change::Transaction;
-use crate::checkpoint::{Entry, Progress, Remedy, Stop, TableRecord};
+use crate::change::{Cell, Row, Transaction};
+use crate::checkpoint::{Entry, Progress, Remedy, Rows, Stop, TableRecord};
+use crate::config::Snapshot;
 use crate::encode::{self, BadValue, Layout, Stamp};
 use crate::error::{Error, Kind, Result};
 use crate::kafka::{Admin, Producer, Record, Topic, partition_for};
-use crate::shape::{Event, Message, Op};
+use crate::shape::{Event, Message, Op, Plan, Recent};
 
 /// Buffers that a large row has grown are given back.
 const KEPT_BUFFER: usize = 1 << 20;
@@ -36,7 +37,13 @@ pub struct Outlet<'a> {
     pub batch_bytes: usize,
     /// How many events were sent since the last commit.
     pub uncommitted: u64,
-    database: String,
+    pub database: String,
+    /// What the stream has published of the tables that are being read.
+    pub recent: Recent,
+    /// The rows that have appeared without all their values, by table.
+    pub rereads: BTreeMap<u32, Rows>,
+    /// The topics that this attempt has created.
+    pub created: HashSet<String>,
     topics: HashMap<String, Rc<Topic>>,
     key: Vec<u8>,
     value: Vec<u8>,
@@ -50,7 +57,7 @@ impl<'a> Outlet<'a> {
         database: &str,
     ) -> Self {
         let (admin, database) = (Rc::new(admin), database.into());
-        let (topics, key, value) = Default::default();
+        let (recent, rereads, created, topics, key, value) = Default::default();
         Self {
             attempt,
             admin,
@@ -59,6 +66,9 @@ impl<'a> Outlet<'a> {
             batch_bytes,
             uncommitted: 0,
             database,
+            recent,
+            rereads,
+            created,
             topics,
             key,
             value,
@@ -97,7 +107,7 @@ impl<'a> Outlet<'a> {
         }
         let existing = self.admin.survey().await?.1;
         for name in &names {
-            let Some(&recorded) = self.ledger.state.topics.get(name) else { continue };
+            let Some(recorded) = self.ledger.state.partitions(name) else { continue };
             let lost = match existing.get(name) {
                 Some(&partitions) => partitions < recorded,
                 None => !self.admin.exists(name).await?,
@@ -110,6 +120,7 @@ impl<'a> Outlet<'a> {
                 .with_remedy(Remedy::Topic(name.clone())));
             }
         }
+        self.created.extend(names.iter().filter(|name| !existing.contains_key(*name)).cloned());
         let topics = self.admin.ensure(&names, &self.attempt.job.settings.topic_settings()).await?;
         if let Some(smallest) =
             topics.iter().map(|topic| topic.max_bytes).min().filter(|min| *min < self.batch_bytes)
@@ -118,8 +129,8 @@ impl<'a> Outlet<'a> {
             return Err(Error::new(Kind::Restart, "a topic takes only small batches"));
         }
         for mut topic in topics {
-            match self.ledger.state.topics.get(&topic.name) {
-                Some(&used) if used < topic.partitions => {
+            match self.ledger.state.partitions(&topic.name) {
+                Some(used) if used < topic.partitions => {
                     tracing::warn!(
                         "topic {} has grown to {} partitions. Using them moves keys, so only {used} are used until `walfeed reset`",
                         topic.name,
@@ -128,7 +139,9 @@ impl<'a> Outlet<'a> {
                     topic.partitions = used;
                 }
                 Some(_) => {}
-                None => self.ledger.write(Entry::Topic(topic.name.clone(), Some(topic.partitions))),
+                None => self
+                    .ledger
+                    .write(Entry::Topic(topic.name.clone(), Some(vec![topic.partitions]))),
             }
             topic.max_bytes = topic.max_bytes.min(self.producer.max_record());
             self.topics.insert(topic.name.clone(), Rc::new(topic));
@@ -255,11 +268,59 @@ impl<'a> Outlet<'a> {
         }
         route.layout.write_event(event, stamp, &mut self.value).map_err(unencodable)?;
         self.send(&route.topic, None).await?;
-        if event.op == Op::Delete && !self.key.is_empty() {
-            self.value.clear();
-            self.send(&route.topic, None).await?;
+        if event.op != Op::Read {
+            self.recent.note(&route.layout.plan, &self.key, event, stamp.transaction.commit);
+        }
+        match (event.op, event.after) {
+            (Op::Delete, _) if !self.key.is_empty() => self.send_tombstone(route).await?,
+            (Op::Create, Some(row)) if !row.iter().all(Cell::is_known) => {
+                self.reread(&route.layout.plan, row)
+            }
+            _ => {}
         }
         Ok(())
+    }
+
+    async fn send_tombstone(&mut self, route: &Route) -> Result<()> {
+        self.value.clear();
+        self.send(&route.topic, None).await
+    }
+
+    /// A row under a new key has no earlier event that its large values could be taken from.
+    fn reread(&mut self, plan: &Plan, row: &[Cell<'_>]) {
+        let wanted = self.attempt.job.settings.snapshot != Snapshot::Never && !plan.key.is_empty();
+        let Some(oid) = plan.oid.filter(|_| wanted) else { return };
+        let columns: Vec<String> =
+            plan.key.iter().map(|&index| plan.columns[index].name.clone()).collect();
+        let rows = self
+            .rereads
+            .entry(oid)
+            .or_insert_with(|| Rows::Listed { columns: columns.clone(), values: Vec::new() });
+        match plan.key.iter().map(|&index| row[index].as_str().map(String::from)).collect() {
+            Some(values) => rows.include(columns, values),
+            None => *rows = Rows::All,
+        }
+    }
+
+    /// Whether a row that was read is to be published, which it is then brought up to date for.
+    pub fn admit(&mut self, route: &Route, row: &mut Row<'_>, repair: bool) -> bool {
+        self.key.clear();
+        // Publishing it reports what is wrong with its key.
+        if route.layout.write_key(row, &mut self.key).is_err() {
+            return !repair;
+        }
+        let suspects = route.layout.plan.oid.and_then(|oid| self.recent.suspects.get_mut(&oid));
+        (!repair || suspects.is_some_and(|keys| keys.remove(&self.key)))
+            && self.recent.overlay(&route.layout.plan, &self.key, row)
+    }
+
+    /// Publishes the deletion of a key that no row has.
+    pub async fn delete_key(&mut self, route: &Route, key: &[u8], stamp: &Stamp<'_>) -> Result<()> {
+        self.clear();
+        self.key.extend_from_slice(key);
+        route.layout.write_absence(key, stamp, &mut self.value);
+        self.send(&route.topic, None).await?;
+        self.send_tombstone(route).await
     }
 }
 

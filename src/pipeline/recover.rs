@@ -8,7 +8,9 @@ use super::Job;
 use super::ledger::Ledger;
 use super::seat::{Seat, while_talking};
 use crate::change::{Lsn, Plugin};
-use crate::checkpoint::{Entry, Note, Progress, Remedy, Skip, State, Stop, TableRecord, assess};
+use crate::checkpoint::{
+    Backfill, Entry, Note, Progress, Remedy, Rows, Skip, State, Stop, TableRecord, assess,
+};
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
 use crate::kafka::{Admin, DEFAULT_BATCH_BYTES, Producer, StateTopic};
@@ -107,10 +109,11 @@ pub async fn reset(mut job: Job, how: Reset, approve: impl Approve) -> Result<bo
 
 async fn grown_topics(admin: &Admin, state: &State) -> Result<(Vec<String>, Vec<Entry>)> {
     let existing = admin.survey().await?.1;
-    let grown = state.topics.iter().filter_map(|(name, used)| {
+    let grown = state.topics.iter().filter_map(|(name, counts)| {
+        let used = counts.last()?;
         let partitions = *existing.get(name).filter(|partitions| *partitions > used)?;
         let line = format!("Topic {name} will use {partitions} partitions, not {used}. A key's new events may then overtake its old ones.");
-        Some((line, Entry::Topic(name.clone(), Some(partitions))))
+        Some((line, Entry::Topic(name.clone(), Some([counts.as_slice(), &[partitions]].concat()))))
     });
     Ok(grown.unzip())
 }
@@ -151,7 +154,11 @@ async fn accept(
         return Err(Error::operator("this is still the cluster that the checkpoint belongs to")
             .with_fix("point --postgres at the upgraded cluster"));
     }
-    let remedy = state.stop.as_ref().and_then(|stop| stop.remedy.clone());
+    let remedy = gap
+        .as_ref()
+        .and_then(Error::remedy)
+        .or(state.stop.as_ref().and_then(|stop| stop.remedy.as_ref()))
+        .cloned();
     let new_slot = remedy == Some(Remedy::NewSlot)
         || gap.is_some() && found.as_ref().is_none_or(|slot| slot.invalidation().is_some());
     let (mut lines, mut entries) = grown_topics(&seat.admin, &state).await?;
@@ -160,6 +167,11 @@ async fn accept(
     {
         lines.push(format!("The pipeline is stopped: {cause}"));
         lines.push(consequence(how, gap.is_some() || new_slot, remedy.as_ref()).into());
+        if how == Reset::Accept
+            && (gap.is_some() || !matches!(remedy, None | Some(Remedy::Skip { .. })))
+        {
+            lines.push("Unless it runs with --snapshot never, it then mends the topics to match the tables.".into());
+        }
     }
     if lines.is_empty() {
         return Ok(false);
@@ -172,7 +184,20 @@ async fn accept(
     if other_cluster {
         // OIDs mean nothing there.
         entries.extend(state.tables.keys().map(|oid| Entry::Table(*oid, None)));
+        entries.extend(state.backfills.keys().map(|id| Entry::Backfill(id.clone(), None)));
     }
+    if how == Reset::Upgraded {
+        entries.extend(carry_over(sql, &state).await?);
+    }
+    // Tables whose record is forgotten are mended as new ones.
+    let spoilt = |(oid, record): &(&u32, &TableRecord)| match &remedy {
+        _ if other_cluster => false,
+        _ if gap.is_some() || new_slot => true,
+        Some(Remedy::Key { table, .. }) => table == *oid,
+        Some(Remedy::Topic(name)) => *name == record.topic,
+        _ => false,
+    };
+    let spoilt: Vec<u32> = state.tables.iter().filter(spoilt).map(|(oid, _)| *oid).collect();
     let source = match &state.checkpoint {
         Some(checkpoint) if gap.is_none() && !new_slot => checkpoint.source.clone(),
         _ => seat.history.source.clone(),
@@ -186,9 +211,13 @@ async fn accept(
         let has_publication: bool =
             sql.query_one("SELECT EXISTS (SELECT FROM pg_publication)", &[]).await?.get(0);
         if has_publication || plugin == Plugin::TestDecoding {
-            let created =
-                slot::create(sql, &mut seat.replication, (&job.slot, plugin), Purpose::Pipeline)
-                    .await?;
+            let created = slot::create(
+                sql,
+                &mut seat.replication,
+                (&job.slot, plugin),
+                Purpose::Pipeline { export: false },
+            )
+            .await?;
             progress = Some(Progress::starting_at(created.position));
         }
     } else if gap.is_some() {
@@ -198,8 +227,31 @@ async fn accept(
         .into_iter()
         .chain([Entry::Reset(note(lines.join(" "))), Entry::Stop(None)])
         .for_each(|entry| ledger.write(entry));
+    spoilt.into_iter().for_each(|oid| ledger.queue(Backfill::new(oid, Rows::Compare)));
     ledger.commit(&mut producer, progress).await?;
     Ok(true)
+}
+
+/// The tables' records and unfinished reads under the OIDs that the new cluster has for them.
+async fn carry_over(sql: &Sql, state: &State) -> Result<Vec<Entry>> {
+    let query = "SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
+    let mut entries = Vec::new();
+    for (old, record) in &state.tables {
+        let Some(row) = sql.query_opt(query, &[&record.name.schema, &record.name.name]).await?
+        else {
+            continue;
+        };
+        let (table, record) = (
+            row.get(0),
+            TableRecord { memberships: Vec::new(), members: Vec::new(), ..record.clone() },
+        );
+        entries.push(Entry::Table(table, Some(record)));
+        let unfinished = state.backfills.iter().filter(|(_, backfill)| backfill.table == *old);
+        entries.extend(unfinished.map(|(id, backfill)| {
+            Entry::Backfill(id.clone(), Some(Backfill { table, ..backfill.clone() }))
+        }));
+    }
+    Ok(entries)
 }
 
 /// The plugin of the slot, else the one that was asked for, else the one that was last used.

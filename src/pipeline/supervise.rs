@@ -20,7 +20,7 @@ pub async fn run(job: &Job, health: &Arc<Health>, shutdown: &Shutdown) -> Result
     loop {
         let began = Instant::now();
         let Err(error) = attempt.run(&mut lessons).await else { return Ok(()) };
-        let give_up = job.settings.until_caught_up;
+        let give_up = job.settings.ends_by_itself();
         let pause = match error.kind() {
             Kind::Usage => return Err(error),
             _ if shutdown.is_requested() => return Err(error),

@@ -6,7 +6,8 @@ use super::attempt::Attempt;
 use super::outlet::Outlet;
 use super::planner::Planner;
 use crate::change::Lsn;
-use crate::checkpoint::{Entry, Remedy, State, TableRecord, find_breaks};
+use crate::checkpoint::{Backfill, Entry, Remedy, Rows, State, TableRecord, find_breaks};
+use crate::config::Snapshot;
 use crate::error::{Kind, Result};
 use crate::postgres::publication::alterations;
 use crate::shape::{Feed, Scope};
@@ -21,6 +22,8 @@ pub struct Tables {
     /// Tables wait to be added to the publication.
     pub pending: bool,
     said: HashSet<String>,
+    /// The rows that a new table already has are published.
+    snapshots: bool,
 }
 
 impl Tables {
@@ -28,7 +31,14 @@ impl Tables {
         let publications = attempt.options.publications.clone();
         let selection = attempt.rules.selection(&publications);
         let reselected = state.patterns.as_ref() != Some(&selection);
-        Self { publications, selection, reselected, pending: false, said: HashSet::new() }
+        Self {
+            publications,
+            selection,
+            reselected,
+            pending: false,
+            said: HashSet::new(),
+            snapshots: attempt.job.settings.snapshot != Snapshot::Never,
+        }
     }
 
     /// Fails on a table that is unfit, or whose publication was broken off.
@@ -36,8 +46,12 @@ impl Tables {
         let Planner { rules, catalog, scope, .. } = planner;
         self.withdraw_harmful(planner).await;
         planner.check_publications()?;
-        let breaks =
+        let mut breaks =
             find_breaks(&outlet.ledger.state.tables, (rules, catalog, scope), self.reselected);
+        // Another table under an old name is a new table, whose rows can be read.
+        breaks.retain(|found| {
+            !self.snapshots || found.successor.is_none_or(|heir| heir == found.oid)
+        });
         if let Some(first) = breaks.first() {
             let others = if breaks.len() > 1 {
                 format!("{} tables have a gap, among them", breaks.len())
@@ -141,13 +155,22 @@ impl Tables {
         let progress =
             state.checkpoint.as_ref().and_then(|checkpoint| checkpoint.progress.as_ref());
         let confirmed = progress.map_or(Lsn(0), |progress| progress.confirmable);
-        let mut changed = BTreeMap::new();
+        let (mut changed, mut backfills) = (BTreeMap::new(), Vec::new());
         for target in scope.targets.values().filter(|target| !target.memberships.is_empty()) {
             let old = state.tables.get(&target.oid);
             let mut record = TableRecord::of(target, (rules, catalog), old, confirmed);
             // It keeps the tokens of the publication that it is leaving until it is in the other.
             if let Some(old) = old.filter(|_| self.pending) {
                 record.insert_only = old.insert_only;
+            }
+            if self.snapshots && old.is_none_or(|old| old.topic != record.topic) {
+                // A topic with a past may hold rows that are gone, which only a comparison finds.
+                let is_blank = state.tables.is_empty() && state.resets.is_empty()
+                    || outlet.created.contains(&record.topic);
+                backfills.push(Backfill::new(
+                    target.oid,
+                    if is_blank { Rows::All } else { Rows::Compare },
+                ));
             }
             if old != Some(&record) {
                 announce(&record, old, progress.is_some());
@@ -174,6 +197,7 @@ impl Tables {
         for (oid, record) in changed {
             outlet.ledger.write(Entry::Table(oid, record));
         }
+        backfills.into_iter().for_each(|backfill| outlet.ledger.queue(backfill));
         unused.retain(|topic| {
             outlet.ledger.state.tables.values().all(|record| record.topic != *topic)
         });
@@ -212,7 +236,7 @@ fn announce(record: &TableRecord, old: Option<&TableRecord>, running: bool) {
     };
     if current(record) != current(old) {
         tracing::warn!(
-            "the partitions of {name} have changed; rows that came or went with a partition have no events"
+            "the partitions of {name} have changed; rows that came or went with a partition have no events until `walfeed verify --repair`"
         );
     }
 }

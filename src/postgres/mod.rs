@@ -2,7 +2,9 @@
 
 pub mod catalog;
 pub mod connect;
+pub mod pending;
 pub mod publication;
+pub mod rows;
 pub mod server;
 pub mod session;
 pub mod slot;

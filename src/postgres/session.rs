@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::connect::{Endpoint, Replication, Session, Sql};
+use super::connect::{Endpoint, Replication, Server, Session, Sql};
 use crate::error::{Error, Result};
 
 /// `lc_monetary` is left alone on purpose: it decides what a stored amount means.
@@ -45,6 +45,18 @@ impl Connector {
         let sql = self.endpoint.connect(&self.session(&extra)).await.map_err(too_old)?;
         sql.batch_execute(late_settings(&sql)).await?;
         Ok(sql)
+    }
+
+    /// A connection for a command that may leave it unused for long, and holds no lock with it.
+    pub async fn connect_unhurried(&self) -> Result<Sql> {
+        let sql = self.connect().await?;
+        sql.batch_execute("SET idle_session_timeout = 0").await?;
+        Ok(sql)
+    }
+
+    /// Another connection to the very `server`, for short queries.
+    pub async fn connect_to(&self, server: &Server) -> Result<Sql> {
+        server.connect(&self.session(&[("idle_session_timeout", "0")])).await
     }
 
     /// Another connection to the very server that `sql` reached, for reading rows.

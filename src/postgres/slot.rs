@@ -27,7 +27,8 @@ pub async fn drop(sql: &Sql, name: &str) -> Result<()> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     /// The slot stays, and follows a failover where the server can do that.
-    Pipeline,
+    /// With `export`, its snapshot is exported as for `Cut`.
+    Pipeline { export: bool },
     /// The slot ends with its connection.
     Watch,
     /// As `Watch`, and a snapshot is exported until the connection is used again.
@@ -50,8 +51,14 @@ pub async fn create(
 ) -> Result<Created> {
     let can_fail_over = sql.version() >= 17 && sql.parameter("in_hot_standby") != Some("on");
     let (temporary, options) = match purpose {
-        Purpose::Pipeline if can_fail_over => ("", "(SNAPSHOT 'nothing', FAILOVER true)"),
-        Purpose::Pipeline => ("", "NOEXPORT_SNAPSHOT"),
+        Purpose::Pipeline { export: true } if can_fail_over => {
+            ("", "(SNAPSHOT 'export', FAILOVER true)")
+        }
+        Purpose::Pipeline { export: false } if can_fail_over => {
+            ("", "(SNAPSHOT 'nothing', FAILOVER true)")
+        }
+        Purpose::Pipeline { export: true } => ("", "EXPORT_SNAPSHOT"),
+        Purpose::Pipeline { export: false } => ("", "NOEXPORT_SNAPSHOT"),
         Purpose::Watch => ("TEMPORARY", "NOEXPORT_SNAPSHOT"),
         Purpose::Cut => ("TEMPORARY", "EXPORT_SNAPSHOT"),
     };

@@ -1,10 +1,16 @@
 //! Committed changes and their boundaries, in commit order, whatever form they arrived in.
 
+mod cut;
 mod feedback;
+mod round;
 mod sequence;
 mod spool;
 mod stream;
+mod table_plan;
 
+pub use cut::Cut;
+pub use round::{Round, Yield};
 pub use sequence::{Encoded, Sequencer, Step};
 pub use spool::Scratch;
 pub use stream::{Options, Stream, missing_publication};
+pub use table_plan::table_plan;

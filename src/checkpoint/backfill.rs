@@ -1,0 +1,114 @@
+//! A table that is to be read, and how far that has come. Progress commits with the rows.
+
+use serde::{Deserialize, Serialize};
+
+/// Past this many keys, reading the whole table is cheaper than listing them.
+const MOST_LISTED_ROWS: usize = 5000;
+/// Short lists are joined, so that a trickle makes few records.
+const SHORT_LIST: usize = 200;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backfill {
+    pub table: u32,
+    pub rows: Rows,
+    /// An operator asked for it. It is given up if it fails, and runs whatever `--snapshot` says.
+    #[serde(default)]
+    pub requested: bool,
+    /// It begins with a truncate event.
+    #[serde(default)]
+    pub truncate: bool,
+    /// Every row up to this one is done.
+    #[serde(default)]
+    pub cursor: Option<Cursor>,
+    #[serde(default)]
+    pub done: u64,
+    /// The server's estimate of the rows to read.
+    #[serde(default)]
+    pub expected: Option<u64>,
+    /// Why the last try failed.
+    #[serde(default)]
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rows {
+    All,
+    /// Those that meet a condition in SQL.
+    Where(String),
+    /// Those with these values in these columns.
+    Listed {
+        columns: Vec<String>,
+        values: Vec<Vec<String>>,
+    },
+    /// Those with these record keys. A key that no row has is deleted from the topic.
+    Repair(Vec<String>),
+    /// Whatever a comparison with the topic finds to differ.
+    Compare,
+}
+
+/// A row's values in the table's unique key. Only the server ever orders them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub columns: Vec<String>,
+    pub values: Vec<String>,
+}
+
+impl Backfill {
+    pub fn new(table: u32, rows: Rows) -> Self {
+        Self {
+            table,
+            rows,
+            requested: false,
+            truncate: false,
+            cursor: None,
+            done: 0,
+            expected: None,
+            error: None,
+        }
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.requested && self.error.is_some()
+    }
+
+    /// About how many rows are still to be read.
+    pub fn left(&self) -> u64 {
+        self.expected.unwrap_or(0).saturating_sub(self.done)
+    }
+
+    /// A name for a new backfill, by which they sort in the order they were made.
+    pub fn id(now_nanos: i128, nth: usize) -> String {
+        format!("{now_nanos}-{nth:05}")
+    }
+}
+
+impl Rows {
+    /// Adds the row that has `row` in the columns `key`.
+    pub fn include(&mut self, key: Vec<String>, row: Vec<String>) {
+        match self {
+            Rows::Listed { columns, values }
+                if *columns == key && values.len() < MOST_LISTED_ROWS =>
+            {
+                values.push(row)
+            }
+            _ => *self = Rows::All,
+        }
+    }
+
+    /// The rows of both, where one read serves for them.
+    pub fn join(&self, other: &Rows) -> Option<Rows> {
+        match (self, other) {
+            (Rows::All, _) => Some(Rows::All),
+            (Rows::Listed { columns, values }, Rows::Listed { columns: same, values: more })
+                if columns == same && values.len() + more.len() <= SHORT_LIST =>
+            {
+                Some(Rows::Listed {
+                    columns: columns.clone(),
+                    values: [values.as_slice(), more].concat(),
+                })
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,61 @@
+use serde::Serialize;
+
+use crate::checkpoint::{Backfill, Rows};
+use crate::config::{CommonFlags, KafkaFlags};
+use crate::error::{Error, Result};
+use crate::kafka::StateTopic;
+use crate::pipeline::request;
+use crate::shape::Patterns;
+
+/// Have a pipeline publish tables' current rows again, while its stream goes on
+#[derive(clap::Args, Serialize)]
+#[command(after_help = "Examples:
+  walfeed snapshot --name shop --kafka broker:9092 --table orders
+  walfeed snapshot --config walfeed.toml --table orders --where \"placed_at > '2026-01-01'\" --wait")]
+pub struct Arguments {
+    /// Which of the pipeline's tables
+    #[arg(long, required = true, value_name = "GLOB")]
+    #[serde(skip)]
+    table: Vec<String>,
+    /// Only the rows that meet this condition in SQL
+    #[arg(long = "where", value_name = "SQL")]
+    #[serde(skip)]
+    condition: Option<String>,
+    /// Return when the rows are in Kafka, rather than when the request is
+    #[arg(long)]
+    #[serde(skip)]
+    wait: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    kafka: KafkaFlags,
+}
+
+pub async fn main(arguments: Arguments) -> Result<()> {
+    let settings = super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?;
+    let state = StateTopic::look(&settings.cluster()?, &settings.state_topic()?).await?;
+    state.check_patterns(&arguments.table)?;
+    let (patterns, mut backfills) = (Patterns::new(&arguments.table), Vec::new());
+    for (oid, record) in state.tables.iter().filter(|(_, record)| patterns.matches(&record.name)) {
+        if record.key.is_empty() && arguments.condition.is_some() {
+            return Err(Error::usage(format!(
+                "table {} has no key, so it can only be read whole",
+                record.name
+            ))
+            .with_fix("leave out --where"));
+        }
+        backfills
+            .push(Backfill::new(*oid, arguments.condition.clone().map_or(Rows::All, Rows::Where)));
+    }
+    let ids = request::file(&settings, &state, backfills).await?;
+    if !arguments.wait {
+        return super::print(format!(
+            "Asked for {} tables. `walfeed status` shows the progress.",
+            ids.len()
+        ));
+    }
+    request::wait(&settings, &ids).await?;
+    super::print(format!("Published the rows of {} tables.", ids.len()))
+}

@@ -1,0 +1,333 @@
+//! Decides which tables the next round reads, and what becomes of a read that fails.
+//!
+//! The first snapshot, its resumption, a backfill and a repair are all the same thing here: a
+//! [`Backfill`] on the state topic, worked off in rounds until it is done.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use super::attempt::Attempt;
+use super::mend::Mending;
+use super::outlet::{Outlet, Route};
+use super::round::{Outcome, RoundInProgress, Task};
+use super::translate::Translator;
+use crate::checkpoint::{Backfill, Entry, Rows, State};
+use crate::config::Snapshot;
+use crate::error::{Error, Kind, Result};
+use crate::observe::Progress;
+use crate::postgres::rows::{self, Read};
+use crate::postgres::types::Types;
+use crate::source::{Cut, table_plan};
+
+/// Each round takes a slot and several sessions, so a trickle of small reads is gathered up.
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
+
+pub struct Backfills<'a> {
+    attempt: &'a Attempt<'a>,
+    /// The cut at the start of the pipeline's own new slot.
+    first_cut: Option<Cut>,
+    pub round: Option<RoundInProgress>,
+    mending: Option<Mending>,
+    next_round: Instant,
+    /// For each backfill that has failed, when to try again and how long that was in coming.
+    retries: HashMap<String, (Instant, Duration)>,
+    /// For each table under repair, the backfills whose keys are being looked for.
+    repairs: HashMap<u32, Vec<String>>,
+    /// The requests that are in the ledger, or were.
+    requests: HashSet<String>,
+    /// Numbers the rows that are read, for their ids.
+    rows_read: u64,
+    progress: Progress,
+    types: Types,
+}
+
+impl<'a> Backfills<'a> {
+    pub fn new(attempt: &'a Attempt<'a>, first_cut: Option<Cut>, outlet: &mut Outlet<'_>) -> Self {
+        let unwanted = |backfill: &Backfill| {
+            !backfill.requested && attempt.job.settings.snapshot == Snapshot::Never
+        };
+        let all = &outlet.ledger.state.backfills;
+        let dropped: Vec<String> =
+            all.iter().filter(|(_, b)| unwanted(b)).map(|(id, _)| id.clone()).collect();
+        let requests = all.keys().cloned().collect();
+        if !dropped.is_empty() {
+            tracing::warn!(
+                "with --snapshot never, {} tables are not read or mended; `walfeed verify --repair` does that",
+                dropped.len()
+            );
+        }
+        dropped.into_iter().for_each(|id| outlet.ledger.write(Entry::Backfill(id, None)));
+        let (round, mending, retries, repairs, progress, types) = Default::default();
+        let next_round = Instant::now();
+        Self {
+            attempt,
+            first_cut,
+            round,
+            mending,
+            next_round,
+            retries,
+            repairs,
+            requests,
+            rows_read: 0,
+            progress,
+            types,
+        }
+    }
+
+    /// Takes in what operators have put on the state topic.
+    pub fn take_requests(&mut self, seen: &State, outlet: &mut Outlet<'_>) {
+        for (id, backfill) in seen.backfills.iter().filter(|(_, backfill)| backfill.requested) {
+            if self.requests.insert(id.clone()) {
+                outlet.ledger.state.apply(Entry::Backfill(id.clone(), Some(backfill.clone())));
+            }
+        }
+    }
+
+    pub fn is_done(&self, outlet: &Outlet<'_>) -> bool {
+        outlet.rereads.is_empty()
+            && outlet.ledger.state.backfills.values().all(Backfill::is_abandoned)
+    }
+
+    /// Does a little of the work, between two transactions. Returns whether there was any to do.
+    pub async fn turn(
+        &mut self,
+        translator: &mut Translator<'_, Route>,
+        outlet: &mut Outlet<'_>,
+    ) -> Result<bool> {
+        if self.round.is_none() {
+            if Instant::now() >= self.next_round {
+                self.mend(outlet).await?;
+                Box::pin(self.begin(translator, outlet)).await?;
+                self.report(outlet);
+            }
+            return Ok(false);
+        }
+        let Some(round) = &mut self.round else { return Ok(false) };
+        let position = translator.tracker.reached();
+        match round.turn((position, &mut self.rows_read), outlet).await? {
+            Outcome::Waiting => return Ok(false),
+            Outcome::Going => {}
+            Outcome::Finished(task) => self.finish(&task, outlet),
+            Outcome::Over(failure) => {
+                self.end(outlet).await;
+                if let Some((ids, error)) = failure {
+                    self.fail(ids, error, outlet)?;
+                }
+            }
+        }
+        if self.progress.is_due() {
+            self.save(outlet);
+            self.report(outlet);
+        }
+        Ok(true)
+    }
+
+    /// Puts into the ledger the progress of the rows sent so far, and the rows to be read again.
+    pub fn save(&mut self, outlet: &mut Outlet<'_>) {
+        self.round.iter_mut().for_each(|round| round.save(outlet));
+        for (table, rows) in std::mem::take(&mut outlet.rereads) {
+            let is_unbegun = |id: &str, backfill: &Backfill| {
+                backfill.table == table
+                    && !backfill.requested
+                    && backfill.cursor.is_none()
+                    && !self.round.as_ref().is_some_and(|round| round.has(id))
+            };
+            let unbegun = outlet
+                .ledger
+                .state
+                .backfills
+                .iter()
+                .filter(|(id, backfill)| is_unbegun(id, backfill));
+            let joined = unbegun.rev().find_map(|(id, backfill)| {
+                Some((
+                    id.clone(),
+                    Backfill { rows: backfill.rows.join(&rows)?, ..backfill.clone() },
+                ))
+            });
+            match joined {
+                Some((id, backfill)) => outlet.ledger.write(Entry::Backfill(id, Some(backfill))),
+                None => outlet.ledger.queue(Backfill::new(table, rows)),
+            }
+        }
+    }
+
+    pub async fn end(&mut self, outlet: &mut Outlet<'_>) {
+        self.save(outlet);
+        if let Some(round) = self.round.take() {
+            round.stop(outlet).await;
+            self.next_round = Instant::now() + BETWEEN_ROUNDS;
+        }
+    }
+
+    fn is_ready(&self, id: &String, backfill: &Backfill) -> bool {
+        !backfill.is_abandoned()
+            && self.retries.get(id).is_none_or(|(when, _)| *when <= Instant::now())
+    }
+
+    async fn begin(
+        &mut self,
+        translator: &mut Translator<'_, Route>,
+        outlet: &mut Outlet<'_>,
+    ) -> Result<()> {
+        let all = outlet.ledger.state.backfills.iter();
+        let ready = all
+            .filter(|(id, backfill)| backfill.rows != Rows::Compare && self.is_ready(id, backfill));
+        let ready: Vec<(String, Backfill)> =
+            ready.map(|(id, backfill)| (id.clone(), backfill.clone())).collect();
+        let first_cut = self.first_cut.take();
+        if ready.is_empty() {
+            self.next_round = Instant::now() + BETWEEN_ROUNDS / 10;
+            return Ok(());
+        }
+        let planner = &mut translator.planner;
+        planner.refresh().await?;
+        let targets =
+            ready.iter().filter_map(|(_, backfill)| planner.scope.targets.get(&backfill.table));
+        let leaves: Vec<u32> = targets.flat_map(|target| target.leaves.clone()).collect();
+        let estimates: HashMap<u32, u64> =
+            rows::estimate(planner.sql, &leaves).await?.into_iter().collect();
+        let (mut tasks, mut whole_tables) = (Vec::new(), HashSet::new());
+        for (id, mut backfill) in ready {
+            let Some(target) = planner.scope.targets.get(&backfill.table) else {
+                outlet.ledger.write(Entry::Backfill(id, None));
+                continue;
+            };
+            let read = Read::new(&planner.catalog, target);
+            if read.order.is_empty() {
+                // A table without a key is read whole, which also serves whatever else was asked.
+                backfill.rows = Rows::All;
+                if !whole_tables.insert(target.oid) {
+                    outlet.ledger.write(Entry::Backfill(id, None));
+                    continue;
+                }
+            } else if matches!(backfill.rows, Rows::Repair(_))
+                && !self.leads_repair(&id, &mut backfill, outlet)
+            {
+                continue;
+            }
+            if backfill.rows == Rows::All {
+                backfill.expected =
+                    Some(target.leaves.iter().filter_map(|leaf| estimates.get(leaf)).sum());
+            }
+            outlet.ledger.state.apply(Entry::Backfill(id.clone(), Some(backfill.clone())));
+            let plan = table_plan(planner.sql, &mut self.types, planner.rules, target).await?;
+            tasks.push(Task::new(id, backfill, read, plan));
+        }
+        if !tasks.is_empty() {
+            let source = (self.attempt.job, planner.sql.server(), first_cut);
+            let position = (translator.tracker.reached(), &mut self.rows_read);
+            self.round = Some(RoundInProgress::begin(source, tasks, position, outlet).await?);
+        }
+        Ok(())
+    }
+
+    /// One pass over a table serves all its repairs, under the first one's name. Which keys the
+    /// pass has found is not stored, so it starts afresh in each attempt.
+    fn leads_repair(
+        &mut self,
+        id: &String,
+        backfill: &mut Backfill,
+        outlet: &mut Outlet<'_>,
+    ) -> bool {
+        let ids = self.repairs.entry(backfill.table).or_insert_with(|| {
+            backfill.cursor = None;
+            let (mut ids, mut keys) = (vec![id.clone()], HashSet::new());
+            for (other_id, other) in &outlet.ledger.state.backfills {
+                if let (Rows::Repair(listed), true) =
+                    (&other.rows, other.table == backfill.table && !other.is_abandoned())
+                {
+                    ids.push(other_id.clone());
+                    keys.extend(listed.iter().map(|key| key.clone().into_bytes()));
+                }
+            }
+            outlet.recent.suspects.insert(backfill.table, keys);
+            ids
+        });
+        ids[0] == *id
+    }
+
+    fn finish(&mut self, (id, backfill): &(String, Backfill), outlet: &mut Outlet<'_>) {
+        let repaired = matches!(backfill.rows, Rows::Repair(_))
+            .then(|| self.repairs.remove(&backfill.table))
+            .flatten();
+        for id in repaired.unwrap_or_else(|| vec![id.clone()]) {
+            self.retries.remove(&id);
+            outlet.ledger.write(Entry::Backfill(id, None));
+        }
+        self.progress.finish(backfill.done);
+        if let Some(table) = outlet
+            .ledger
+            .state
+            .tables
+            .get(&backfill.table)
+            .filter(|_| !matches!(backfill.rows, Rows::Listed { .. }))
+        {
+            tracing::info!("finished reading table {}: {} rows", table.name, backfill.done);
+        }
+    }
+
+    /// The stream goes on whatever a read runs into: the slot must not wait for it.
+    fn fail(&mut self, ids: Vec<String>, error: Error, outlet: &mut Outlet<'_>) -> Result<()> {
+        let passing = error.kind() == Kind::Transient;
+        if !passing && self.attempt.job.settings.ends_by_itself() {
+            return Err(error);
+        }
+        match passing {
+            true => tracing::warn!("reading will be tried again: {error}"),
+            false => tracing::error!("{error}"),
+        }
+        for id in ids {
+            let first = if passing { Duration::from_millis(500) } else { Duration::from_secs(5) };
+            let longest = if passing { Duration::from_secs(30) } else { LONGEST_BACKOFF };
+            let backoff = self.retries.get(&id).map_or(first, |(_, last)| longest.min(*last * 2));
+            self.retries.insert(id.clone(), (Instant::now() + backoff, backoff));
+            if let Some(backfill) = outlet.ledger.state.backfills.get(&id).filter(|_| !passing) {
+                let backfill = Backfill { error: Some(error.public()), ..backfill.clone() };
+                if backfill.requested && matches!(backfill.rows, Rows::Repair(_)) {
+                    self.repairs.remove(&backfill.table);
+                    outlet.recent.suspects.remove(&backfill.table);
+                }
+                outlet.ledger.write(Entry::Backfill(id, Some(backfill)));
+            }
+        }
+        self.report(outlet);
+        Ok(())
+    }
+
+    /// Compares tables with their topics in the background, and queues what mends them.
+    async fn mend(&mut self, outlet: &mut Outlet<'_>) -> Result<()> {
+        if let Some(mending) = self.mending.take_if(|mending| mending.is_finished()) {
+            match mending.outcome().await {
+                (ids, Ok(repairs)) => {
+                    repairs.into_iter().for_each(|repair| outlet.ledger.queue(repair));
+                    ids.into_iter().for_each(|id| outlet.ledger.write(Entry::Backfill(id, None)));
+                }
+                (ids, Err(error)) => self.fail(ids, error, outlet)?,
+            }
+        }
+        // The comparison learns of the tables from the state topic, so that must be up to date.
+        if self.mending.is_none() && !outlet.ledger.has_pending() {
+            let all = outlet.ledger.state.backfills.iter();
+            let due = all.filter(|(id, backfill)| {
+                backfill.rows == Rows::Compare && self.is_ready(id, backfill)
+            });
+            let (ids, tables): (Vec<_>, Vec<_>) =
+                due.map(|(id, backfill)| (id.clone(), backfill.table)).unzip();
+            self.mending = (!ids.is_empty()).then(|| Mending::start(self.attempt.job, ids, tables));
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, outlet: &Outlet<'_>) {
+        let live: Vec<_> = outlet
+            .ledger
+            .state
+            .backfills
+            .values()
+            .filter(|backfill| !backfill.is_abandoned())
+            .collect();
+        self.progress.show(&live);
+        self.attempt.health.see_reading(&live);
+    }
+}

@@ -1,0 +1,292 @@
+//! Merges one round of table reads into the stream.
+//!
+//! Rows go out between source transactions, through the same producer, and only once the stream
+//! has passed the cut; `shape::Recent` says why no older row then overwrites a newer change. A
+//! table without a key has nothing to match rows by. For it the stream is held exactly at the
+//! cut, a truncate event voids what its topic had, and the whole table follows.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+
+use super::Job;
+use super::outlet::{Outlet, Route};
+use super::translate::Sink;
+use crate::change::{EventId, Lsn, Timestamp, Transaction};
+use crate::checkpoint::{Backfill, Cursor, Entry, Rows};
+use crate::decode::copied_row;
+use crate::encode::{Layout, Stamp};
+use crate::error::{Error, Kind, Result};
+use crate::postgres::connect::Server;
+use crate::postgres::rows::Read;
+use crate::shape::{Event, Op, Plan};
+use crate::source::{Cut, Round, Yield};
+
+/// A snapshot that stays open keeps vacuum from its work.
+const LONGEST_ROUND: Duration = Duration::from_secs(300);
+/// How long the stream may be held while a cut waits for open transactions.
+const LONGEST_HOLD_FOR_CUT: Duration = Duration::from_secs(5);
+
+pub struct Task {
+    id: String,
+    backfill: Backfill,
+    read: Read,
+    plan: Plan,
+    /// It is made when the first rows come, by when the stream has passed the cut.
+    route: Option<Route>,
+    /// The last row that was dealt with, if the ledger does not know of it yet.
+    unsaved: Option<Bytes>,
+}
+
+impl Task {
+    pub fn new(id: String, mut backfill: Backfill, read: Read, plan: Plan) -> Self {
+        if backfill.cursor.take_if(|cursor| cursor.columns != read.order_names()).is_some()
+            || read.order.is_empty()
+        {
+            backfill.done = 0;
+        }
+        Self { id, read: read.only(&backfill.rows), backfill, plan, route: None, unsaved: None }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.read.order.is_empty()
+    }
+}
+
+pub enum Outcome {
+    Waiting,
+    Going,
+    Finished((String, Backfill)),
+    /// With the backfills that failed, if any did.
+    Over(Option<(Vec<String>, Error)>),
+}
+
+/// How far the stream has come, and the number of the next row that is read.
+type Position<'a> = (Lsn, &'a mut u64);
+
+pub struct RoundInProgress {
+    round: Round,
+    tasks: Vec<Task>,
+    /// The tasks before this one are finished.
+    current: usize,
+    cut: Option<Lsn>,
+    /// The stream began at the cut, so the topics hold nothing from before it.
+    first: bool,
+    began: Instant,
+    yielded: Option<Yield>,
+}
+
+impl RoundInProgress {
+    pub async fn begin(
+        (job, server, first_cut): (&Job, &Server, Option<Cut>),
+        mut tasks: Vec<Task>,
+        (position, rows_read): Position<'_>,
+        outlet: &mut Outlet<'_>,
+    ) -> Result<Self> {
+        // Those that hold the stream go first, then the small ones.
+        tasks.sort_by_key(|task| {
+            (!task.is_whole(), task.plan.insert_only, task.backfill.rows == Rows::All)
+        });
+        for task in tasks.iter_mut().filter(|task| task.backfill.truncate && !task.is_whole()) {
+            let route = outlet.route(Layout::new(&outlet.database, task.plan.clone())).await?;
+            outlet.truncate(&route, || stamp(position, rows_read)).await?;
+            task.backfill.truncate = false;
+            outlet.ledger.write(Entry::Backfill(task.id.clone(), Some(task.backfill.clone())));
+        }
+        outlet.recent.restart(
+            tasks.iter().filter(|task| !task.is_whole()).map(|task| task.read.oid),
+            Lsn(0),
+        );
+        let (connector, server, readers) =
+            (job.connector.clone(), server.clone(), job.settings.snapshot_workers());
+        let first = first_cut.is_some();
+        let cut = async move {
+            match first_cut {
+                Some(cut) => Ok(cut),
+                None => Cut::take(&connector, &server, readers).await,
+            }
+        };
+        let assign = |task: &Task| {
+            (task.read.clone(), task.backfill.cursor.clone().map(|cursor| cursor.values))
+        };
+        let round = Round::start(cut, tasks.iter().map(assign).collect());
+        Ok(Self {
+            round,
+            tasks,
+            current: 0,
+            cut: None,
+            first,
+            began: Instant::now(),
+            yielded: None,
+        })
+    }
+
+    /// The position that the stream must not pass. Before the cut is known, that is wherever it is.
+    pub fn holds_at(&self) -> Option<Lsn> {
+        // New rows of an insert-only table may overtake old ones, but not its truncate.
+        let holds = |task: &Task| !task.plan.insert_only || !self.first && task.route.is_none();
+        let mut whole = self.tasks[self.current..].iter().take_while(|task| task.is_whole());
+        whole.any(holds).then(|| self.cut.unwrap_or(Lsn(0)))
+    }
+
+    /// Waits until the next turn has something to do, if that does not depend on the stream.
+    pub async fn ready(&mut self, position: Lsn) {
+        if self.cut.is_some_and(|cut| position < cut) {
+            return std::future::pending().await;
+        }
+        if self.yielded.is_none() {
+            self.yielded = Some(self.round.next().await);
+        }
+    }
+
+    pub async fn turn(
+        &mut self,
+        (position, rows_read): Position<'_>,
+        outlet: &mut Outlet<'_>,
+    ) -> Result<Outcome> {
+        let Some(task) = self.tasks.get(self.current) else { return Ok(Outcome::Over(None)) };
+        if self.cut.is_none()
+            && task.is_whole()
+            && self.began.elapsed() > LONGEST_HOLD_FOR_CUT
+            && self.yielded.is_none()
+        {
+            let whole =
+                self.tasks.iter().filter(|task| task.is_whole()).map(|task| task.id.clone());
+            let cause = "a table without a key holds the stream, and an open transaction keeps its read from starting";
+            return Ok(Outcome::Over(Some((whole.collect(), Error::transient(cause)))));
+        }
+        if !task.is_whole() && (outlet.recent.is_full() || self.began.elapsed() > LONGEST_ROUND) {
+            return Ok(Outcome::Over(None));
+        }
+        self.ready(position).now_or_never();
+        let (index, result) = match self.yielded.take() {
+            None => return Ok(Outcome::Waiting),
+            Some(Yield::Over) => return Ok(Outcome::Over(None)),
+            Some(Yield::Cut(cut)) => {
+                self.cut = Some(cut);
+                if position <= cut {
+                    outlet.recent.restart(
+                        self.tasks.iter().filter(|task| !task.is_whole()).map(|task| task.read.oid),
+                        cut,
+                    );
+                }
+                return Ok(Outcome::Going);
+            }
+            Some(Yield::Failed(index, error)) => {
+                let failed = index.map_or(&self.tasks[..], |index| &self.tasks[index..=index]);
+                return Ok(Outcome::Over(Some((
+                    failed.iter().map(|task| task.id.clone()).collect(),
+                    error,
+                ))));
+            }
+            Some(Yield::Rows(index, rows)) => (
+                index,
+                self.publish(index, rows, (position, rows_read), outlet)
+                    .await
+                    .map(|()| Outcome::Going),
+            ),
+            Some(Yield::Finished(index)) => {
+                (index, self.finish(index, (position, rows_read), outlet).await)
+            }
+        };
+        match result {
+            Err(error) if error.kind() == Kind::Poison => {
+                Ok(Outcome::Over(Some((vec![self.tasks[index].id.clone()], error))))
+            }
+            result => result,
+        }
+    }
+
+    async fn publish(
+        &mut self,
+        index: usize,
+        lines: Vec<Bytes>,
+        (position, rows_read): Position<'_>,
+        outlet: &mut Outlet<'_>,
+    ) -> Result<()> {
+        let task = &mut self.tasks[index];
+        if task.route.is_none() {
+            let route =
+                Box::pin(outlet.route(Layout::new(&outlet.database, task.plan.clone()))).await?;
+            if task.is_whole() && !self.first {
+                outlet.truncate(&route, || stamp(position, rows_read)).await?;
+            }
+            task.route = Some(route);
+        }
+        let Task { route: Some(route), read, backfill, unsaved, .. } = task else { return Ok(()) };
+        let (repair, mut stamp) =
+            (matches!(backfill.rows, Rows::Repair(_)), stamp(position, rows_read));
+        for line in lines {
+            let mut row = copied_row(&line, read.columns.len())
+                .map_err(|malformed| malformed.at(position))?;
+            if outlet.admit(route, &mut row, repair) {
+                stamp.id = read_id(position, rows_read);
+                outlet
+                    .row(route, &Event { op: Op::Read, before: None, after: Some(&row) }, &stamp)
+                    .await?;
+                backfill.done += 1;
+            }
+            drop(row);
+            *unsaved = Some(line);
+        }
+        Ok(())
+    }
+
+    async fn finish(
+        &mut self,
+        index: usize,
+        (position, rows_read): Position<'_>,
+        outlet: &mut Outlet<'_>,
+    ) -> Result<Outcome> {
+        let task = &mut self.tasks[index];
+        // What is still suspect has no row, and the stream has not created one since.
+        if let (Rows::Repair(_), Some(route)) = (&task.backfill.rows, &task.route) {
+            for key in outlet.recent.suspects.remove(&task.read.oid).unwrap_or_default() {
+                outlet.delete_key(route, &key, &stamp(position, rows_read)).await?;
+            }
+        }
+        (self.current, task.unsaved, task.route) = (index + 1, None, None);
+        Ok(Outcome::Finished((task.id.clone(), task.backfill.clone())))
+    }
+
+    pub fn save(&mut self, outlet: &mut Outlet<'_>) {
+        let Some(task) = self.tasks.get_mut(self.current) else { return };
+        let Some(line) = task.unsaved.take() else { return };
+        let row = copied_row(&line, task.read.columns.len()).unwrap_or_default();
+        let text = |index: &usize| row.get(*index)?.as_str().map(String::from);
+        if let Some(values) =
+            task.read.order.iter().map(text).collect::<Option<_>>().filter(|_| !task.is_whole())
+        {
+            task.backfill.cursor = Some(Cursor { columns: task.read.order_names(), values });
+        }
+        task.backfill.error = None;
+        let entry = Entry::Backfill(task.id.clone(), Some(task.backfill.clone()));
+        match task.backfill.rows {
+            Rows::Repair(_) => outlet.ledger.state.apply(entry),
+            _ => outlet.ledger.write(entry),
+        }
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.tasks.iter().any(|task| task.id == id)
+    }
+
+    pub async fn stop(self, outlet: &mut Outlet<'_>) {
+        outlet.recent.restart(std::iter::empty(), Lsn(0));
+        self.round.stop().await;
+    }
+}
+
+/// It sorts after the events of every commit before `position`, and before those of every later
+/// one. A later attempt reads at a later cut, so it never repeats.
+fn read_id(position: Lsn, rows_read: &mut u64) -> EventId {
+    *rows_read += 1;
+    EventId { commit: position.last_byte(), change: Lsn(1 << 63 | *rows_read), counter: 0 }
+}
+
+fn stamp(position: Lsn, rows_read: &mut u64) -> Stamp<'static> {
+    let time = Timestamp(jiff::Timestamp::now().as_microsecond());
+    let transaction = Transaction { commit: position.last_byte(), xid: 0, time };
+    Stamp { id: read_id(position, rows_read), lsn: position, transaction, origin: None }
+}

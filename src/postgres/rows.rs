@@ -1,0 +1,259 @@
+//! Reads a table's rows at a slot's exported snapshot.
+//!
+//! An older snapshot sees a rewritten or truncated table as empty, and no error says so. So every
+//! read first locks the table, and then compares the snapshot's idea of it with the present one.
+//! The lock lasts only for that read: it is taken under a savepoint, which is rolled back.
+
+use std::time::Duration;
+
+use postgres_protocol::escape::{escape_identifier, escape_literal};
+use tokio_postgres::types::Type;
+use tokio_postgres::{CopyOutStream, SimpleQueryMessage};
+
+use super::connect::Sql;
+use crate::change::TableName;
+use crate::change::catalog::{Attribute, Catalog, TableKind};
+use crate::checkpoint::Rows;
+use crate::error::{Error, Kind, Result};
+use crate::shape::Target;
+
+/// `pg_class` is read at the snapshot; the functions answer for the present. It also finds the
+/// schemas of the key's operators, which an extension's type may have outside `pg_catalog`.
+const UNCHANGED: &str = "
+    WITH RECURSIVE family (oid) AS (
+        SELECT $1 UNION ALL
+        SELECT c.oid FROM family f JOIN pg_inherits i ON i.inhparent = f.oid
+        JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition
+    )
+    SELECT (SELECT array_agg((oid, relfilenode) ORDER BY oid) FROM pg_class WHERE oid IN (TABLE family))
+           = (SELECT array_agg((oid, coalesce(pg_relation_filenode(oid), 0)) ORDER BY oid)
+              FROM (SELECT $2::regclass::oid UNION SELECT relid::oid FROM pg_partition_tree($1)) now (oid)),
+           set_config('search_path', concat_ws(',', 'pg_catalog', (
+               SELECT string_agg(DISTINCT o.opcnamespace::regnamespace::text, ',')
+               FROM pg_index i JOIN pg_opclass o ON o.oid = ANY (i.indclass)
+               WHERE i.indrelid = $1 AND (i.indisprimary OR i.indisreplident) AND o.oid >= 16384)), true)";
+
+/// What to read of one table.
+#[derive(Debug, Clone)]
+pub struct Read {
+    pub oid: u32,
+    pub name: TableName,
+    /// The columns that the stream carries, then any more that `order` needs.
+    pub columns: Vec<Attribute>,
+    /// Indexes into `columns` of a unique key. Without one the table can only be read whole.
+    pub order: Vec<usize>,
+    from: String,
+    row_filter: Option<String>,
+    condition: Option<String>,
+}
+
+impl Read {
+    /// The same columns and rows as the stream carries.
+    pub fn new(catalog: &Catalog, target: &Target) -> Self {
+        let table = &catalog.tables[&target.oid];
+        let (mut columns, mut order) = (target.columns.clone(), Vec::new());
+        for details in table.details.iter().filter(|_| !target.key.is_empty()) {
+            for name in details.unique_key() {
+                if !columns.iter().any(|column| column.name == *name) {
+                    columns.extend(
+                        details.columns.iter().find(|column| column.name == *name).cloned(),
+                    );
+                }
+                order.extend(columns.iter().position(|column| column.name == *name));
+            }
+        }
+        // A table's heirs are tables of their own.
+        let only = if table.kind == TableKind::Partitioned { "" } else { "ONLY " };
+        let (from, row_filter) =
+            (format!("{only}{}", target.name.sql()), target.row_filter.clone());
+        Self {
+            oid: target.oid,
+            name: target.name.clone(),
+            columns,
+            order,
+            from,
+            row_filter,
+            condition: None,
+        }
+    }
+
+    /// Narrows the read to `rows`, where SQL can.
+    pub fn only(mut self, rows: &Rows) -> Self {
+        self.condition = match rows {
+            Rows::Where(condition) => Some(condition.clone()),
+            Rows::Listed { columns, values }
+                if columns.iter().all(|name| self.columns.iter().any(|c| c.name == *name)) =>
+            {
+                let values: Vec<_> = values.iter().map(|row| literals(row)).collect();
+                Some(format!("({}) IN ({})", identifiers(columns.iter()), values.join(", ")))
+            }
+            _ => None,
+        };
+        self
+    }
+
+    /// The same rows in any order, which the server finds fastest.
+    pub fn unordered(&self) -> Self {
+        Self { order: Vec::new(), ..self.clone() }
+    }
+
+    pub fn order_names(&self) -> Vec<String> {
+        self.order.iter().map(|&index| self.columns[index].name.clone()).collect()
+    }
+
+    fn select(&self, list: &str, after: Option<&[String]>, until: Option<&[String]>) -> String {
+        let key = identifiers(self.order_names().iter());
+        let mut conditions = vec!["true".to_owned()];
+        conditions.extend(after.map(|values| format!("({key}) > {}", literals(values))));
+        conditions.extend(until.map(|values| format!("({key}) <= {}", literals(values))));
+        conditions.extend(
+            [&self.row_filter, &self.condition]
+                .into_iter()
+                .flatten()
+                .map(|text| format!("({text}\n)")),
+        );
+        let order = if key.is_empty() { String::new() } else { format!("ORDER BY {key}") };
+        format!("SELECT {list} FROM {} WHERE {} {order}", self.from, conditions.join(" AND "))
+    }
+
+    fn list(&self) -> String {
+        identifiers(self.columns.iter().map(|column| &column.name))
+    }
+}
+
+fn identifiers<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    names.map(|name| escape_identifier(name)).collect::<Vec<_>>().join(", ")
+}
+
+fn literals(values: &[String]) -> String {
+    format!("({})", values.iter().map(|value| escape_literal(value)).collect::<Vec<_>>().join(", "))
+}
+
+/// A session that sees the database as it was at one position of the WAL.
+#[derive(Debug)]
+pub struct Reader {
+    sql: Sql,
+    pub pid: i32,
+}
+
+impl Reader {
+    /// The server ends the session if it is left waiting for `patience`, so that a frozen process
+    /// holds up neither vacuum nor DDL for long.
+    pub async fn import(sql: Sql, snapshot: &str, patience: Duration) -> Result<Self> {
+        let (snapshot, patience) = (escape_literal(snapshot), patience.as_millis());
+        sql.batch_execute(&format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {snapshot};
+             SET lock_timeout = '2s'; SET max_parallel_workers_per_gather = 0;
+             SET idle_in_transaction_session_timeout = {patience}; SET tcp_user_timeout = {patience};
+             SAVEPOINT unlocked"
+        ))
+        .await?;
+        let pid = sql.query_one("SELECT pg_backend_pid()", &[]).await?.get(0);
+        Ok(Self { sql, pid })
+    }
+
+    /// Locks the table until [`Reader::unlock`]. It fails if the snapshot cannot be trusted for it.
+    pub async fn lock(&self, read: &Read) -> Result<()> {
+        let probe =
+            self.sql.prepare(&format!("SELECT {} FROM {} LIMIT 0", read.list(), read.from)).await?;
+        self.sql.execute(&probe, &[]).await?;
+        let same_columns = std::iter::zip(probe.columns(), &read.columns).all(|(now, then)| {
+            now.column_id() == Some(then.number) && now.table_oid() == Some(read.oid)
+        });
+        let name = read.name.sql();
+        let row = self
+            .sql
+            .query_typed_one(UNCHANGED, &[(&read.oid, Type::OID), (&name, Type::TEXT)])
+            .await?;
+        if !same_columns || row.get::<_, Option<bool>>(0) != Some(true) {
+            return Err(Error::transient(
+                "it was rewritten, truncated or repartitioned while it was being read",
+            ));
+        }
+        if let Some(condition) = &read.condition {
+            // What parses both bare and in parentheses is one expression, and cannot escape them.
+            self.sql.prepare(&format!("SELECT FROM {} WHERE {condition}\n", read.from)).await?;
+            self.sql.prepare(&read.select("", None, None)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn unlock(&self) -> Result<()> {
+        Ok(self.sql.batch_execute("ROLLBACK TO unlocked").await?)
+    }
+
+    /// The key of the row that is `rows` further on, if there are that many.
+    pub async fn boundary(
+        &self,
+        read: &Read,
+        after: Option<&[String]>,
+        rows: usize,
+    ) -> Result<Option<Vec<String>>> {
+        if read.order.is_empty() {
+            return Ok(None);
+        }
+        let keys = read.select(&identifiers(read.order_names().iter()), after, None);
+        for message in self.sql.simple_query(&format!("{keys} OFFSET {} LIMIT 1", rows - 1)).await?
+        {
+            if let SimpleQueryMessage::Row(row) = message {
+                let value = |index| Ok(row.try_get(index)?.unwrap_or_default().to_owned());
+                return (0..row.len()).map(value).collect::<Result<_>>().map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// One item for each row, in the key's order.
+    pub async fn copy(
+        &self,
+        read: &Read,
+        after: Option<&[String]>,
+        until: Option<&[String]>,
+    ) -> Result<CopyOutStream> {
+        Ok(self
+            .sql
+            .copy_out(&format!("COPY ({}) TO STDOUT", read.select(&read.list(), after, until)))
+            .await?)
+    }
+}
+
+/// Puts a failure to read into words, and decides whether a later round can do better.
+pub fn explain(error: Error, read: &Read) -> Error {
+    let (name, error) =
+        (read.name.sql(), error.context(format!("cannot read table {}", read.name)));
+    match error.sqlstate() {
+        Some("42501") => error.with_fix(format!(
+            "GRANT SELECT ON {name}, and USAGE on its schema, to this role, which also needs BYPASSRLS if the \
+             table has row security"
+        )),
+        // It was renamed or dropped, or one of its columns was.
+        Some("42P01" | "42703" | "3F000") if read.condition.is_none() => error.with_kind(Kind::Transient),
+        _ => error,
+    }
+}
+
+/// Returns once something has been kept waiting by the readers' locks, and stops their queries.
+/// The application's own writes queue up behind waiting DDL, so the readers give way.
+pub async fn give_way(sql: &Sql, pids: &[i32]) -> Result<()> {
+    let query = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND locktype = 'relation' \
+                 AND pg_blocking_pids(pid) && $1)";
+    let (query, mut looks) = (sql.prepare(query).await?, 0);
+    while looks < 2 {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        looks = if sql.query_one(&query, &[&pids]).await?.get(0) { looks + 1 } else { 0 };
+    }
+    sql.execute("SELECT pg_cancel_backend(pid) FROM unnest($1::int[]) pid", &[&pids]).await?;
+    Ok(())
+}
+
+/// About how many rows each table has. It is for showing progress, and bounds nothing.
+pub async fn estimate(sql: &Sql, tables: &[u32]) -> Result<Vec<(u32, u64)>> {
+    let query = "SELECT oid, greatest(reltuples::int8, pg_stat_get_live_tuples(oid)) FROM pg_class \
+                 WHERE oid IN (SELECT unnest($1::oid[]))";
+    Ok(sql
+        .query(query, &[&tables])
+        .await?
+        .iter()
+        .map(|row| (row.get(0), row.get::<_, i64>(1) as u64))
+        .collect())
+}

@@ -1,0 +1,155 @@
+//! Folds the facts of each key into a verdict.
+
+use std::ops::Range;
+
+use super::digest::{Digest, Likeness};
+use super::report::{Finding, Report, Tally};
+use super::sorter::{Fact, Sorter};
+use super::subject::Subject;
+use crate::change::Lsn;
+use crate::error::Result;
+use crate::kafka::partition_for;
+
+/// `later` holds the commits that the cut does not include.
+pub fn all(subjects: &[Subject], sorter: Sorter, later: Range<Lsn>) -> Result<Vec<Report>> {
+    let mut tallies: Vec<Tally> = subjects.iter().map(|_| Tally::default()).collect();
+    let mut case: Option<Case<'_>> = None;
+    sorter.drain(|index, key, fact| {
+        if let Some(done) = case.take_if(|case| case.index != index as usize || case.key != key) {
+            done.close(&mut tallies);
+        }
+        case.get_or_insert_with(|| {
+            Case::new(index as usize, &subjects[index as usize], key, &later)
+        })
+        .hear(fact);
+    })?;
+    case.into_iter().for_each(|case| case.close(&mut tallies));
+    Ok(std::iter::zip(subjects, tallies).map(|(subject, tally)| tally.report(subject)).collect())
+}
+
+/// What one partition says of a key.
+#[derive(Default)]
+struct Trail {
+    partition: u32,
+    /// The row after the last record that the cut includes, and that record's commit.
+    row: Option<Digest>,
+    commit: Lsn,
+    /// The last record is from after the cut.
+    moved_on: bool,
+}
+
+struct Case<'a> {
+    index: usize,
+    subject: &'a Subject,
+    key: Vec<u8>,
+    later: &'a Range<Lsn>,
+    table: Option<Digest>,
+    trails: Vec<Trail>,
+    /// For a table without a key: how often the row is in the table, and in the topic.
+    counts: (i64, i64),
+}
+
+impl<'a> Case<'a> {
+    fn new(index: usize, subject: &'a Subject, key: &[u8], later: &'a Range<Lsn>) -> Self {
+        Self {
+            index,
+            subject,
+            key: key.to_vec(),
+            later,
+            table: None,
+            trails: Vec::new(),
+            counts: (0, 0),
+        }
+    }
+
+    fn hear(&mut self, fact: Fact) {
+        let Some(partition) = fact.place.partition else {
+            (self.table, self.counts.0) = (fact.row, self.counts.0 + 1);
+            return;
+        };
+        let mut truncates = self.subject.truncates.get(&partition).into_iter().flatten();
+        if truncates
+            .any(|(offset, commit)| *offset > fact.place.offset && !self.later.contains(commit))
+        {
+            return;
+        }
+        if self.trails.last().is_none_or(|trail| trail.partition != partition) {
+            self.trails.push(Trail { partition, ..Trail::default() });
+        }
+        let Some(trail) = self.trails.last_mut() else { return };
+        // A tombstone has no id, and is as late as the delete before it.
+        let is_tombstone = fact.row.is_none() && fact.commit == Lsn(0);
+        trail.moved_on = self.later.contains(&fact.commit) || is_tombstone && trail.moved_on;
+        if !trail.moved_on {
+            self.counts.1 += if fact.row.is_some() { 1 } else { -1 };
+            trail.row = fact.row.map(|row| row.after(trail.row.as_ref()));
+            trail.commit = trail.commit.max(fact.commit);
+        }
+    }
+
+    fn close(self, tallies: &mut [Tally]) {
+        let (subject, tally) = (self.subject, &mut tallies[self.index]);
+        tally.rows += self.counts.0 as u64;
+        let truncated_since =
+            subject.truncates.values().flatten().any(|(_, commit)| self.later.contains(commit));
+        let (finding, count) = match subject.has_key() {
+            true => (self.finding(), 1),
+            false => {
+                let surplus = self.counts.1 - self.counts.0;
+                (
+                    (surplus != 0).then_some(if surplus > 0 {
+                        Finding::Extra
+                    } else {
+                        Finding::Missing
+                    }),
+                    surplus.unsigned_abs(),
+                )
+            }
+        };
+        let finding = match finding {
+            None => return,
+            // Updates and deletes of an insert-only table are left out on purpose.
+            Some(Finding::Extra | Finding::Differing)
+                if subject.layout.plan.insert_only
+                    && self.trails.iter().all(|t| t.commit > Lsn(0)) =>
+            {
+                Finding::InsertOnly
+            }
+            Some(_) if truncated_since => Finding::Superseded,
+            Some(finding)
+                if subject.being_read && (finding == Finding::Missing || !subject.has_key()) =>
+            {
+                Finding::NotReadYet
+            }
+            Some(Finding::Missing)
+                if subject.trimmed && (self.trails.is_empty() || !subject.has_key()) =>
+            {
+                Finding::Expired
+            }
+            Some(finding) => finding,
+        };
+        tally.count(finding, subject.has_key().then_some(&self.key), count);
+    }
+
+    fn finding(&self) -> Option<Finding> {
+        // After partitions were added, a key's latest records are in its new home, if it has any.
+        let homes = || self.subject.partitions.iter().map(|count| partition_for(&self.key, *count));
+        let rank = |trail: &&Trail| homes().rposition(|home| home == trail.partition);
+        if self.trails.iter().any(|trail| trail.row.is_some() && rank(&trail).is_none()) {
+            return Some(Finding::Misplaced);
+        }
+        let trail = self.trails.iter().max_by_key(rank);
+        let finding = match (trail.and_then(|trail| trail.row.as_ref()), &self.table) {
+            (None, None) => return None,
+            (None, Some(_)) => Finding::Missing,
+            (Some(_), None) => Finding::Extra,
+            (Some(topic), Some(table)) => match topic.compare(table) {
+                Likeness::Same => return None,
+                Likeness::Incomplete => Finding::Incomplete,
+                Likeness::Different => Finding::Differing,
+            },
+        };
+        // Compaction may have taken the record that held at the cut, or a read may have come after it.
+        Some(if trail.is_some_and(|trail| trail.moved_on) { Finding::Superseded } else { finding })
+    }
+}

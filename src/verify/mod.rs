@@ -1,0 +1,174 @@
+//! Compares topics with their tables while writes go on.
+//!
+//! The tables are read at one cut. Once the pipeline has published everything before that cut, the
+//! topics are replayed. An event's id holds its commit's position, so the replay knows which events
+//! the cut includes, and each key's state at the cut can be compared exactly. Both sides go into
+//! one sort on disk as digests of their values, and are judged key by key as they come out.
+
+mod digest;
+mod judge;
+mod report;
+mod sorter;
+mod subject;
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use futures_util::TryStreamExt;
+
+pub use report::{Finding, Report};
+use sorter::Sorter;
+use subject::Subject;
+
+use crate::change::{Lsn, TableName};
+use crate::checkpoint::{State, check_source};
+use crate::decode::copied_row;
+use crate::error::{Error, Result};
+use crate::kafka::{Admin, Replay, StateTopic};
+use crate::pipeline::Job;
+use crate::postgres::connect::Sql;
+use crate::postgres::rows::{self, Reader};
+use crate::postgres::{pending, server};
+use crate::source::Cut;
+
+/// Compares the pipeline's tables that are `wanted`, given their OID and name.
+pub async fn compare(job: &Job, wanted: impl Fn(u32, &TableName) -> bool) -> Result<Vec<Report>> {
+    let state = StateTopic::look(&job.cluster, &job.state_topic).await?;
+    let checkpoint = state
+        .checkpoint
+        .as_ref()
+        .ok_or_else(|| Error::operator("the pipeline has not started yet"))?;
+    let sql = job.connector.connect_unhurried().await?;
+    let mut replication = job.connector.replicate(&sql).await?;
+    check_source(
+        checkpoint,
+        &server::history(&sql, &mut replication, &checkpoint.source.slot).await?.source,
+    )?;
+    drop(replication);
+
+    let mut subjects = Subject::all(&sql, &state, wanted).await?;
+    let mut sorter = Sorter::new(job.settings.scratch());
+    let cut = read_tables(job, &sql, &subjects, &mut sorter).await?;
+    let admin = Admin::new(&job.cluster)?;
+    let state = wait_for_pipeline(job, &sql, &admin, cut).await?;
+    subjects.iter_mut().for_each(|subject| subject.see(&state));
+    replay_topics(job, &admin, &mut subjects, &mut sorter).await?;
+    // No genuine event can be from later than this.
+    let horizon = server::present(&sql).await?;
+    judge::all(&subjects, sorter, cut..horizon)
+}
+
+/// Returns the position of the cut.
+async fn read_tables(
+    job: &Job,
+    sql: &Sql,
+    subjects: &[Subject],
+    sorter: &mut Sorter,
+) -> Result<Lsn> {
+    let cut = Cut::take(&job.connector, sql.server(), 1).await?;
+    let (reader, pids) = (&cut.readers[0], [cut.readers[0].pid]);
+    let read_all = async {
+        for subject in subjects {
+            read_table(reader, subject, sorter)
+                .await
+                .map_err(|error| rows::explain(error, &subject.read))?;
+        }
+        Ok(cut.position)
+    };
+    tokio::select! {
+        done = read_all => done,
+        gave_way = rows::give_way(&cut.watcher, &pids) => {
+            gave_way.and(Err(Error::transient("the comparison gave way to waiting DDL").with_fix("try again")))
+        }
+    }
+}
+
+async fn read_table(reader: &Reader, subject: &Subject, sorter: &mut Sorter) -> Result<()> {
+    reader.lock(&subject.read).await?;
+    let mut lines = pin!(reader.copy(&subject.read.unordered(), None, None).await?);
+    let mut nth = 0;
+    while let Some(line) = lines.try_next().await? {
+        let row = copied_row(&line, subject.read.columns.len())
+            .map_err(|malformed| malformed.at(Lsn(0)))?;
+        subject.add_row(&row, nth, sorter)?;
+        nth += 1;
+    }
+    reader.unlock().await
+}
+
+/// The state once everything before the cut is in Kafka.
+async fn wait_for_pipeline(
+    job: &Job,
+    sql: &Sql,
+    admin: &Admin,
+    cut: Lsn,
+) -> Result<std::sync::Arc<State>> {
+    let mut topic = StateTopic::new(&job.cluster, &job.state_topic)?;
+    let (mut last_move, mut looked_at_slot) = (None, false);
+    loop {
+        let state = topic.glance(admin).await?;
+        let Some((checkpoint, progress)) =
+            state.checkpoint.as_ref().and_then(|c| Some((c, c.progress.as_ref()?)))
+        else {
+            return Err(Error::operator("the pipeline has not started yet"));
+        };
+        if progress.read >= cut {
+            return Ok(state);
+        }
+        // A pipeline that is not running may all the same have nothing left to publish.
+        if !looked_at_slot && !pending::is_led(sql, &job.name).await? {
+            looked_at_slot = true;
+            let slot = (checkpoint.source.slot.as_str(), checkpoint.plugin);
+            if !pending::has_changes(sql, slot, &state.publications(), progress.read..cut).await? {
+                return Ok(state);
+            }
+        }
+        let standing = (progress.clone(), state.backfills.clone());
+        match &last_move {
+            Some((before, since)) if *before == standing => {
+                if Instant::now() > *since + job.timeout * 2 {
+                    let cause = format!(
+                        "the pipeline stands at {}, and has yet to publish up to {cut}",
+                        progress.read
+                    );
+                    return Err(Error::operator(cause)
+                        .with_fix("start it, or see `walfeed status` for what stops it"));
+                }
+            }
+            _ => last_move = Some((standing, Instant::now())),
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn replay_topics(
+    job: &Job,
+    admin: &Admin,
+    subjects: &mut [Subject],
+    sorter: &mut Sorter,
+) -> Result<()> {
+    let mut by_topic: BTreeMap<String, Vec<&mut Subject>> = BTreeMap::new();
+    for subject in subjects {
+        by_topic.entry(subject.layout.plan.topic.clone()).or_default().push(subject);
+    }
+    let existing = admin.survey().await?.1;
+    let mut found = Vec::new();
+    for name in by_topic.keys() {
+        match existing.get(name) {
+            Some(partitions) => found.push((name.clone(), *partitions)),
+            // A topic that is gone lacks every row. One that may not be seen is an error.
+            None => drop(admin.exists(name).await?),
+        }
+    }
+    let replay = Replay::new(&job.cluster)?;
+    for topic in admin.describe(found).await? {
+        let subjects = by_topic.get_mut(&topic.name).map(Vec::as_mut_slice).unwrap_or_default();
+        let each = |record: crate::kafka::Record<'_>, offset| {
+            subjects.iter_mut().try_for_each(|subject| subject.add_record(record, offset, sorter))
+        };
+        let trimmed = replay.topic(admin, &topic, each).await?;
+        subjects.iter_mut().for_each(|subject| subject.trimmed = trimmed);
+    }
+    Ok(())
+}
