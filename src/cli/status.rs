@@ -31,7 +31,7 @@ pub async fn main(arguments: Arguments) -> Result<()> {
         (state.skips.values().collect(), state.resets.values().collect());
     if arguments.json {
         super::print(
-            json!({"position": position, "stop": state.stop, "skips": skips, "resets": resets}),
+            json!({"position": position, "stop": state.stop, "backfills": state.backfills.values().map(|b| json!({"table": b.table, "done": b.done, "expected": b.expected, "error": b.error})).collect::<Vec<_>>(), "skips": skips, "resets": resets}),
         )?;
     } else {
         super::print(format!(

@@ -63,9 +63,7 @@ pub async fn establish<'a>(
         Start::Resume { progress, slot } => (progress, slot),
         Start::Adopt(position) => (Progress::starting_at(position), position),
         Start::CreateSlot => {
-            // The snapshot of a slot that is made anew is only good for topics that are new too.
-            let export =
-                !outlet.ledger.state.backfills.is_empty() && outlet.ledger.state.resets.is_empty();
+            let export = !outlet.ledger.state.backfills.is_empty();
             let purpose = Purpose::Pipeline { export };
             let created = slot::create(sql, &mut replication, (&job.slot, plugin), purpose).await?;
             if export {

@@ -42,7 +42,7 @@ pub struct Outlet<'a> {
     pub recent: Recent,
     /// The rows that have appeared without all their values, by table.
     pub rereads: BTreeMap<u32, Rows>,
-    /// The topics that this attempt has created.
+    /// The topics that were created since the tables were last recorded.
     pub created: HashSet<String>,
     topics: HashMap<String, Rc<Topic>>,
     key: Vec<u8>,

@@ -71,7 +71,7 @@ pub struct RoundInProgress {
     /// The tasks before this one are finished.
     current: usize,
     cut: Option<Lsn>,
-    /// The stream began at the cut, so the topics hold nothing from before it.
+    /// The stream began at the cut, and the keyless tables' topics hold nothing from before it.
     first: bool,
     began: Instant,
     yielded: Option<Yield>,
@@ -100,7 +100,10 @@ impl RoundInProgress {
         );
         let (connector, server, readers) =
             (job.connector.clone(), server.clone(), job.settings.snapshot_workers());
-        let first = first_cut.is_some();
+        let mut first = first_cut.is_some();
+        for task in tasks.iter().filter(|task| task.is_whole()) {
+            first = first && outlet.admin.offsets(&task.plan.topic, 0).await?.1 == 0;
+        }
         let cut = async move {
             match first_cut {
                 Some(cut) => Ok(cut),

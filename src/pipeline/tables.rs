@@ -165,7 +165,7 @@ impl Tables {
             }
             if self.snapshots && old.is_none_or(|old| old.topic != record.topic) {
                 // A topic with a past may hold rows that are gone, which only a comparison finds.
-                let is_blank = state.tables.is_empty() && state.resets.is_empty()
+                let is_blank = state.patterns.is_none() && state.resets.is_empty()
                     || outlet.created.contains(&record.topic);
                 backfills.push(Backfill::new(
                     target.oid,
@@ -198,6 +198,7 @@ impl Tables {
             outlet.ledger.write(Entry::Table(oid, record));
         }
         backfills.into_iter().for_each(|backfill| outlet.ledger.queue(backfill));
+        outlet.created.clear();
         unused.retain(|topic| {
             outlet.ledger.state.tables.values().all(|record| record.topic != *topic)
         });

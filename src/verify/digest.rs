@@ -50,9 +50,8 @@ impl Digest {
 
     /// A column that was added since the event is absent from it, which is as good as null.
     pub fn compare(&self, table: &Digest) -> Likeness {
-        let pairs = || {
-            self.0.iter().zip(&table.0).filter(|pair| *pair != (&Self::ABSENT, &Self::NULL))
-        };
+        let pairs =
+            || self.0.iter().zip(&table.0).filter(|pair| *pair != (&Self::ABSENT, &Self::NULL));
         if self.0.len() != table.0.len()
             || pairs().any(|(ours, theirs)| *ours >= Self::NULL && ours != theirs)
         {

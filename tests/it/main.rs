@@ -13,6 +13,7 @@ mod positions;
 mod producing;
 mod publications;
 mod stalls;
+mod snapshots;
 mod streaming;
 mod tail;
 mod values;

@@ -38,6 +38,19 @@ impl Kafka {
     }
 
     /// Grows a topic to `total` partitions.
+    /// Removes a partition's records before `offset`, as retention would.
+    pub fn delete_records(&self, topic: &str, partition: i32, offset: i64) {
+        let mut offsets = rdkafka::TopicPartitionList::new();
+        offsets.add_partition_offset(topic, partition, rdkafka::Offset::Offset(offset)).unwrap();
+        let admin = self.admin();
+        answer(async {
+            admin
+                .delete_records(&offsets, &AdminOptions::new())
+                .await
+                .map(|done| done.elements().iter().map(|e| e.error()).collect())
+        });
+    }
+
     pub fn add_partitions(&self, topic: &str, total: usize) {
         answer(
             self.admin()
