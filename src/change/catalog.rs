@@ -67,6 +67,8 @@ pub struct Details {
     pub deferrable_key: bool,
     /// The columns of the index that is the replica identity, if one is.
     pub identity_index: Vec<String>,
+    /// Changes whenever the table moves to another schema, even if it moves back.
+    pub placement: u32,
 }
 
 impl Details {

@@ -34,7 +34,10 @@ const DETAILS: &str = "
                     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
         'primary_key', CASE WHEN p.indimmediate THEN p.names ELSE '[]' END,
         'deferrable_key', p.indimmediate IS FALSE,
-        'identity_index', coalesce(r.names, '[]'))::text
+        'identity_index', coalesce(r.names, '[]'),
+        'placement', coalesce((SELECT max(xmin::text::int8) FROM pg_depend
+                               WHERE classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = 0
+                                 AND refclassid = 'pg_namespace'::regclass), 0))::text
     FROM pg_class c
     LEFT JOIN keys p ON p.indrelid = c.oid AND p.indisprimary
     LEFT JOIN keys r ON r.indrelid = c.oid AND r.indisreplident AND c.relreplident = 'i'

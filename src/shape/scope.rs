@@ -115,7 +115,12 @@ fn routes<'a>(
                     return Vec::new();
                 }
                 let listing = listing.filter(|listing| listing.oid == row);
-                found.push((publication, listing, format!("{}/{row}", publication.version)));
+                let mut token = format!("{}/{row}", publication.version);
+                // A schema's row stays while a table leaves the schema and comes back.
+                if let Some(details) = holder.details.as_ref().filter(|_| schema == Some(row)) {
+                    token += &format!("/{}", details.placement);
+                }
+                found.push((publication, listing, token));
             }
         }
         found

@@ -77,6 +77,27 @@ fn a_failover_slot_carries_the_stream_to_the_new_primary_with_nothing_lost_or_re
 }
 
 #[test]
+fn commits_that_the_new_primary_never_had_stop_the_run() {
+    let mut pair = Pair::new();
+    let mut walfeed = pair.start();
+    pair.pipeline.add_kite(1);
+    pair.standby.wait_for_replay_of(&pair.primary);
+    pair.standby.stop_fast();
+    pair.pipeline.add_kite(2);
+    pair.pipeline.wait_for_row_ids("kites", &[1, 2]);
+
+    pair.primary.kill();
+    pair.standby.start();
+    pair.promote();
+    pair.pipeline.db.execute("SELECT pg_logical_emit_message(true, 'filler', repeat('x', 100000))");
+    pair.pipeline.wait_for_stop(&mut walfeed, "Kafka holds commits that this server never had");
+
+    pair.pipeline.reset();
+    pair.pipeline.add_kite(3);
+    pair.pipeline.wait_for_row_ids("kites", &[1, 2, 3]);
+}
+
+#[test]
 fn a_missing_synchronized_standby_is_reported_by_name() {
     let postgres = Postgres::private();
     let pipeline = Pipeline::on(postgres.database(), &Kafka::shared());

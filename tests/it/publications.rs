@@ -131,6 +131,25 @@ fn column_lists_and_row_filters_shape_the_events_and_changing_one_is_a_gap() {
 }
 
 #[test]
+fn a_table_that_left_a_published_schema_for_a_while_is_a_gap() {
+    let (pipeline, flags) = (Pipeline::new(), ["--publication", "p"]);
+    let created =
+        pipeline.db.superuser().try_query("CREATE PUBLICATION p FOR TABLES IN SCHEMA public");
+    assert_eq!(created.is_ok(), Postgres::version() >= 15);
+    if created.is_err() {
+        return;
+    }
+    let pipeline = pipeline.with_first_kite(&flags);
+    pipeline.db.execute("ALTER TABLE kites ADD size int; TRUNCATE kites");
+    pipeline.catch_up(&flags);
+
+    pipeline.db.execute("CREATE SCHEMA attic; ALTER TABLE kites SET SCHEMA attic");
+    pipeline.db.execute("INSERT INTO attic.kites VALUES (2)");
+    pipeline.db.execute("ALTER TABLE attic.kites SET SCHEMA public");
+    pipeline.refuses_to_run(&flags, "table public.kites was taken out of its publication");
+}
+
+#[test]
 fn stored_generated_columns_are_published_from_postgresql_18_under_both_plugins() {
     for plugin in ["pgoutput", "test_decoding"] {
         let pipeline = Pipeline::new();

@@ -1,5 +1,7 @@
 //! A server whose past is not the one that Kafka has: a restore, another cluster, an upgrade.
 
+use std::process::Command;
+
 use crate::support::*;
 
 const REWOUND: &str = "Kafka holds commits that this server never had";
@@ -33,6 +35,33 @@ fn a_restored_backup_is_a_gap_on_the_same_timeline_and_on_a_new_one() {
         pipeline.catch_up(&[]);
         assert_eq!(pipeline.row_ids("kites"), [1, 2, 3]);
     }
+}
+
+/// A disk snapshot keeps the slot and the timeline. Once the WAL has grown again, no position tells.
+#[test]
+fn a_restored_disk_snapshot_is_a_gap_even_after_its_wal_has_caught_up() {
+    let (postgres, pipeline) = private_pipeline();
+    let (data, copy) = (postgres.data_dir(), postgres.data_dir().with_extension("copy"));
+    postgres.stop_fast();
+    Process::run(Command::new("cp").arg("-a").arg(&data).arg(&copy));
+    postgres.start();
+    pipeline.db.execute("SELECT pg_logical_emit_message(true, 'filler', repeat('x', 100000))");
+    pipeline.add_kite(2);
+    pipeline.catch_up(&[]);
+
+    postgres.stop_fast();
+    std::fs::remove_dir_all(&data).unwrap();
+    std::fs::rename(&copy, &data).unwrap();
+    postgres.start();
+    pipeline.add_kite(3);
+    pipeline.db.execute("SELECT pg_logical_emit_message(true, 'filler', repeat('x', 900000))");
+    pipeline.refuses_to_run(&[], REWOUND);
+    assert_eq!(pipeline.row_ids("kites"), [1, 2]);
+
+    pipeline.reset();
+    pipeline.add_kite(4);
+    pipeline.catch_up(&[]);
+    assert_eq!(pipeline.row_ids("kites"), [1, 2, 4]);
 }
 
 #[test]

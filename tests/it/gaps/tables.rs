@@ -56,6 +56,26 @@ fn a_publication_altered_and_altered_back_is_a_gap() {
     );
 }
 
+/// The server cannot read past a change made while the publication was missing. The first reset
+/// saves what came before that, and the second gives up the rest.
+#[test]
+fn a_dropped_or_recreated_publication_is_a_gap() {
+    for afterwards in ["SELECT", "CREATE PUBLICATION PUB FOR TABLE kites"] {
+        let pipeline = Pipeline::new().with_first_kite(&[]);
+        pipeline.add_kite(2);
+        tamper(&pipeline, "DROP PUBLICATION PUB ; INSERT INTO kites VALUES (3)");
+        tamper(&pipeline, afterwards);
+
+        for cause in [TAKEN_OUT, "did not exist when"] {
+            pipeline.refuses_to_run(&[], cause);
+            pipeline.reset();
+        }
+        pipeline.add_kite(4);
+        pipeline.catch_up(&[]);
+        assert_eq!(pipeline.row_ids("kites"), [1, 2, 4]);
+    }
+}
+
 #[test]
 fn a_dropped_and_recreated_table_is_a_gap() {
     is_a_gap(
@@ -99,6 +119,13 @@ fn a_dropped_primary_key_stops_the_run_and_not_the_application() {
     walfeed.wait_until_streaming();
     pipeline.add_kite(2);
     pipeline.wait_for_row_ids("kites", &[1, 2]);
+}
+
+#[test]
+fn declaring_a_table_insert_only_does_not_hide_its_gap() {
+    let pipeline = Pipeline::new().with_first_kite(&[]);
+    tamper(&pipeline, "ALTER PUBLICATION PUB DROP TABLE kites; INSERT INTO kites VALUES (2)");
+    pipeline.refuses_to_run(&["--insert-only", "kites"], TAKEN_OUT);
 }
 
 #[test]
