@@ -32,6 +32,8 @@ pub struct Lessons {
     pub batch_bytes: Option<usize>,
     /// A transaction that stops the run. All before it is committed first.
     pub barrier: Option<Lsn>,
+    /// The stream was stopped before it got here. Until it does, opening it again proves nothing.
+    pub stuck_before: Option<Lsn>,
     /// Publications that are younger than the WAL being read, and how far to read without them.
     pub too_young: Option<(Vec<String>, Lsn)>,
     /// What `--until-caught-up` waits for.
@@ -84,7 +86,9 @@ impl Attempt<'_> {
                 .try_for_each(|checkpoint| check_source(checkpoint, &seat.history.source))?;
             let batch_bytes = lessons.batch_bytes.unwrap_or(DEFAULT_BATCH_BYTES);
             let (producer, state) = seat.fence(self.job, batch_bytes).await?;
-            lessons.decisions = state.decisions();
+            if std::mem::replace(&mut lessons.decisions, state.decisions()) != state.decisions() {
+                lessons.stuck_before = None;
+            }
             let Seat { admin, state_topic, replication, history } = seat;
             let ledger = Ledger::new(
                 state,

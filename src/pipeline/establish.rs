@@ -5,12 +5,13 @@
 
 use super::attempt::{Attempt, Lessons};
 use super::backfills::Backfills;
+use super::ledger::Ledger;
 use super::outlet::{Outlet, Route};
 use super::planner::Planner;
 use super::tables::Tables;
 use super::translate::Translator;
 use crate::change::Lsn;
-use crate::checkpoint::{Entry, History, Progress, Start, Tracker, assess};
+use crate::checkpoint::{Backfill, History, Progress, Rows, Start, Tracker, assess};
 use crate::config::Snapshot;
 use crate::error::{Error, Result};
 use crate::observe::Phase;
@@ -27,6 +28,8 @@ pub struct Reading<'a> {
     /// The server's process.
     pub pid: i32,
     pub options: Options,
+    /// The end of the WAL at the start, by when all its publications existed.
+    pub opened_at: Lsn,
     /// The options are not the configured ones, and serve only until this position.
     pub provisional_until: Option<Lsn>,
 }
@@ -77,8 +80,13 @@ pub async fn establish<'a>(
             (Progress::starting_at(created.position), created.position)
         }
     };
-    if outlet.ledger.state.stop.is_some() {
-        outlet.ledger.write(Entry::Stop(None));
+    lessons.stuck_before.take_if(|position| progress.read >= *position);
+    if lessons.stuck_before.is_none() {
+        outlet.ledger.clear_stop();
+    }
+    let (options, provisional_until) = options(attempt, &planner, &progress, lessons);
+    if job.settings.snapshot != Snapshot::Never {
+        mend_left_out(&planner, &options, &mut outlet.ledger);
     }
     let backfills = Backfills::new(attempt, first_cut, outlet);
     outlet.commit(Some(progress.clone())).await?;
@@ -89,21 +97,23 @@ pub async fn establish<'a>(
         lessons.goal = Some(lessons.goal.map_or(present, |goal| goal.min(present)));
     }
 
-    let (options, provisional_until) = options(attempt, &planner, &progress, lessons);
+    let opened_at = planner.catalog.position;
     let (tracker, pid) = (Tracker::new(progress, position, options.clone()), replication.pid());
     let slot = (job.slot.as_str(), tracker.start());
     let stream =
         Stream::open(replication, slot, (&options, sql.version()), job.settings.scratch()).await?;
     tracing::info!("streaming from {position} of slot {} on {}", job.slot, sql.server());
     lessons.has_streamed = true;
-    attempt.health.enter(Phase::Streaming, None);
+    if lessons.stuck_before.is_none() {
+        attempt.health.enter(Phase::Streaming, None);
+    }
     let translator = Translator::new(
         &job.settings,
         (stream, tracker),
         planner,
         (&options, &history.source.database),
     );
-    Ok(Reading { translator, tables, backfills, pid, options, provisional_until })
+    Ok(Reading { translator, tables, backfills, pid, options, provisional_until, opened_at })
 }
 
 fn options(
@@ -114,14 +124,39 @@ fn options(
 ) -> (Options, Option<Lsn>) {
     let mut options =
         Options { publications: planner.existing_publications(), ..attempt.options.clone() };
+    let mut until = None;
     // A transaction that was begun under other options is finished under them.
     if let Some(last) =
         progress.last.as_ref().filter(|last| last.within.is_some() && last.options != options)
     {
-        return (last.options.clone(), Some(Lsn(last.transaction.commit.0 + 1)));
+        (options, until) = (last.options.clone(), Some(Lsn(last.transaction.commit.0 + 1)));
     }
-    lessons.too_young.take_if(|(_, until)| progress.read >= *until);
-    let Some((names, until)) = &lessons.too_young else { return (options, None) };
-    options.publications.retain(|name| !names.contains(name));
-    (options, Some(*until))
+    lessons.too_young.take_if(|(_, end)| progress.read >= *end);
+    if let Some((names, end)) = &lessons.too_young {
+        options.publications.retain(|name| !names.contains(name));
+        until = until.or(Some(*end));
+    }
+    (options, until)
+}
+
+/// The tables of a publication that is left out for a while miss changes, and are mended.
+fn mend_left_out(planner: &Planner<'_>, options: &Options, ledger: &mut Ledger) {
+    let left_out =
+        planner.catalog.publications.iter().filter(|p| !options.publications.contains(&p.name));
+    let tokens: Vec<String> =
+        left_out.map(|publication| format!("{}/", publication.version)).collect();
+    for target in planner.scope.targets.values() {
+        let affected = target
+            .memberships
+            .iter()
+            .any(|held| tokens.iter().any(|token| held.starts_with(token)));
+        let unbegun = |backfill: &Backfill| {
+            backfill.table == target.oid
+                && backfill.cursor.is_none()
+                && matches!(backfill.rows, Rows::All | Rows::Compare)
+        };
+        if affected && !ledger.state.backfills.values().any(unbegun) {
+            ledger.queue(Backfill::new(target.oid, Rows::Compare));
+        }
+    }
 }

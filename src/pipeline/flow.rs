@@ -14,6 +14,7 @@ use super::watch::Sightings;
 use crate::change::Lsn;
 use crate::checkpoint::Remedy;
 use crate::error::{Error, Kind, Result};
+use crate::observe::Phase;
 use crate::postgres::connect::Sql;
 use crate::postgres::{server, slot};
 use crate::source::{Step, missing_publication};
@@ -91,7 +92,7 @@ impl<'a, 'o> Flow<'a, 'o> {
                 busy =
                     self.reading.backfills.turn(&mut self.reading.translator, self.outlet).await?;
             }
-            let dry = self.take_steps().await?;
+            let dry = self.take_steps().await.inspect_err(|error| self.note_stuck(error, 1))?;
             let between = self.is_between();
             if shutdown.is_urgent()
                 || between && (shutdown.is_requested() || self.is_caught_up().await?)
@@ -199,7 +200,14 @@ impl<'a, 'o> Flow<'a, 'o> {
         let longest = self.outlet.producer.longest_batch();
         match (self.is_between(), translator.stream.is_behind()) {
             (true, true) => age > BACKLOG_BATCH.min(longest / 2),
-            (true, false) if self.reading.backfills.round.is_some() => {
+            (true, false)
+                if self
+                    .reading
+                    .backfills
+                    .round
+                    .as_ref()
+                    .is_some_and(|round| round.is_flowing(translator.tracker.reached())) =>
+            {
                 age > READING_BATCH.min(longest / 2)
             }
             (true, false) => dry || age > LIVE_BATCH,
@@ -211,12 +219,38 @@ impl<'a, 'o> Flow<'a, 'o> {
         self.reading.backfills.save(self.outlet);
         let translator = &mut self.reading.translator;
         let sealed = translator.tracker.seal(translator.stream.hold());
-        self.outlet.commit(Some(sealed.progress.clone())).await?;
+        let unstuck = self
+            .lessons
+            .stuck_before
+            .is_some_and(|position| translator.tracker.reached() >= position);
+        if unstuck {
+            self.outlet.ledger.clear_stop();
+        }
+        self.outlet
+            .commit(Some(sealed.progress.clone()))
+            .await
+            .inspect_err(|error| self.note_stuck(error, 0))?;
+        if unstuck {
+            self.lessons.stuck_before = None;
+            self.attempt.health.enter(Phase::Streaming, None);
+        }
+        let translator = &self.reading.translator;
         let confirmable = sealed.acknowledged();
         translator.stream.confirm(confirmable);
         (self.committed, self.confirmed) = (translator.tracker.reached(), confirmable.lsn());
         (self.batch_began, self.committed_at) = (None, Instant::now());
         Ok(())
+    }
+
+    /// Keeps a stop that every retry meets again from looking healthy in between. It is over once
+    /// the stream has come `beyond` bytes further than now.
+    fn note_stuck(&mut self, error: &Error, beyond: u64) {
+        if error.kind() == Kind::Operator
+            && missing_publication(error, &self.reading.options).is_none()
+        {
+            self.lessons.stuck_before =
+                Some(Lsn(self.reading.translator.tracker.reached().0 + beyond));
+        }
     }
 
     /// Acts on what the watchers have found.
@@ -354,6 +388,9 @@ impl<'a, 'o> Flow<'a, 'o> {
                  --publication, or run `walfeed reset` to go on from the present",
             );
         }
+        // A second failure comes of a transaction that was already open when it was created.
+        let opened_at = self.reading.opened_at;
+        let present = if self.has_reached(Some(opened_at)) { present } else { opened_at };
         tracing::warn!("{cause}; its tables are published from {present} on");
         let mut names = self.lessons.too_young.take().map_or(Vec::new(), |(names, _)| names);
         names.push(name);

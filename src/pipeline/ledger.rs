@@ -29,6 +29,12 @@ impl Ledger {
         self.write(Entry::Backfill(id, Some(backfill)));
     }
 
+    pub fn clear_stop(&mut self) {
+        if self.state.stop.is_some() {
+            self.write(Entry::Stop(None));
+        }
+    }
+
     pub fn has_pending(&self) -> bool {
         !self.pending.is_empty()
     }

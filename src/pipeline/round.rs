@@ -133,6 +133,11 @@ impl RoundInProgress {
         whole.any(holds).then(|| self.cut.unwrap_or(Lsn(0)))
     }
 
+    /// Whether rows may go out with the stream at `position`.
+    pub fn is_flowing(&self, position: Lsn) -> bool {
+        self.cut.is_some_and(|cut| position >= cut)
+    }
+
     /// Waits until the next turn has something to do, if that does not depend on the stream.
     pub async fn ready(&mut self, position: Lsn) {
         if self.cut.is_some_and(|cut| position < cut) {

@@ -66,10 +66,9 @@ fn a_dropped_or_recreated_publication_is_a_gap() {
         tamper(&pipeline, "DROP PUBLICATION PUB ; INSERT INTO kites VALUES (3)");
         tamper(&pipeline, afterwards);
 
-        for cause in [TAKEN_OUT, "did not exist when"] {
-            pipeline.refuses_to_run(&[], cause);
-            pipeline.reset();
-        }
+        pipeline.refuses_to_run(&[], TAKEN_OUT);
+        pipeline.reset();
+        pipeline.catch_up(&[]);
         pipeline.add_kite(4);
         pipeline.catch_up(&[]);
         assert_eq!(pipeline.row_ids("kites"), [1, 2, 4]);
