@@ -277,7 +277,7 @@ fn consequence(how: Reset, moves: bool, remedy: Option<&Remedy>) -> &'static str
             "It will take the tables as they are now. The changes that went unpublished are lost."
         }
         Some(Remedy::Key { .. }) => {
-            "It will publish with the new key. Records under the old keys stay in the topic."
+            "It will publish with the new key."
         }
         Some(Remedy::Topic(_)) => "It will create the topic again, without its earlier events.",
         _ => "It will try again. Nothing is lost.",
