@@ -21,9 +21,13 @@ fn main() {
     heading("Starting PostgreSQL and Kafka on loopback");
     let mut shop = Shop::open();
     shop.sql(SCHEMA);
+    shop.sql("INSERT INTO products VALUES ('yo-yo', 4.50, 12);");
 
     heading("One command creates the publication, the slot and the topics");
     let mut walfeed = shop.start_walfeed();
+
+    heading("The rows that are already there come first, as a Kafka consumer sees them");
+    shop.receive(1);
 
     heading("Each committed change becomes an event, keyed by its primary key");
     shop.sql("INSERT INTO products VALUES ('kite', 19.90, 5);");
@@ -82,10 +86,10 @@ impl Shop {
 
     fn start_walfeed(&self) -> Walfeed {
         let (postgres, kafka) = (self.db.url(), self.kafka.bootstrap());
-        println!("  $ walfeed run --name shop --table 'public.*' --snapshot never \\");
+        println!("  $ walfeed run --name shop --table 'public.*' \\");
         println!("      --postgres {postgres} --kafka {kafka}");
         let mut walfeed = Walfeed::command(&["run", "--name", "shop", "--table", "public.*"])
-            .args(&["--snapshot", "never", "--postgres", &postgres, "--kafka", &kafka])
+            .args(&["--postgres", &postgres, "--kafka", &kafka])
             .env("WALFEED_HTTP", "off")
             .spawn();
         walfeed.wait_for_log("streaming from");
