@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::client::{Cluster, Handle, Witness, classify};
-use crate::error::{Error, Result};
+use super::client::{Cluster, Handle, Witness, classify, denied};
+use crate::error::{Error, Kind, Result};
 
-/// The broker's default `max.message.bytes`, for topics whose settings may not be read.
+/// Kafka's default `max.message.bytes`, for a broker that does not report one.
 const DEFAULT_LIMIT: usize = 1_048_588;
 /// The controller refuses a request for too many partitions at once.
 const CREATED_AT_ONCE: usize = 100;
@@ -22,8 +24,30 @@ pub struct Topic {
     /// The largest batch, before compression, that the topic is sure to take.
     pub max_bytes: usize,
     pub compacted: bool,
-    /// Records are deleted when they grow old.
+    /// Old records are deleted, by age or by size.
     pub expires: bool,
+}
+
+impl Topic {
+    fn new(name: &str, partitions: u32, config: &ConfigResource) -> Option<Self> {
+        if config.entries.is_empty() {
+            return None;
+        }
+        let get = |key| config.get(key)?.value.as_deref();
+        let limit =
+            get("max.message.bytes").and_then(|text| text.parse().ok()).unwrap_or(DEFAULT_LIMIT);
+        let policy = get("cleanup.policy").unwrap_or_default();
+        let bounded = |key| get(key).is_some_and(|limit| !limit.starts_with('-'));
+        Some(Self {
+            name: name.into(),
+            partitions,
+            // Compression makes random data a little larger.
+            max_bytes: limit - limit / 256,
+            compacted: policy.contains("compact"),
+            expires: policy.contains("delete")
+                && (bounded("retention.ms") || bounded("retention.bytes")),
+        })
+    }
 }
 
 /// How new topics are made.
@@ -47,7 +71,10 @@ impl Admin {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let mut config = cluster.config()?;
         config.set("allow.auto.create.topics", "false");
-        let admin = Handle::create(&config, Witness::default())?;
+        // Nothing takes the admin client's reports off its queue.
+        let mut quiet = config.clone();
+        quiet.remove("debug").remove("statistics.interval.ms");
+        let admin = Handle::create(&quiet, Witness::default())?;
         config.set("isolation.level", "read_uncommitted").remove("group.id");
         let probe = Handle::create(&config, Witness::default())?;
         Ok(Self { admin, probe, timeout: cluster.timeout })
@@ -60,18 +87,25 @@ impl Admin {
     ) -> Result<T> {
         let deadline = Instant::now() + self.timeout;
         let patient = move |probe: &BaseConsumer<Witness>| {
-            let mut patience = Duration::from_secs(1);
+            let (mut patience, mut warned) = (Duration::from_secs(1), false);
             loop {
                 let began = Instant::now();
                 let result = call(probe, patience);
-                (0..16).for_each(|_| drop(probe.poll(Duration::ZERO)));
-                let Err(error) = &result else {
-                    return result.map_err(|e| probe.context().explain(&e));
+                let refusal = hear(probe, result.is_err());
+                let error = match result {
+                    Ok(answer) => {
+                        probe.context().forget();
+                        return Ok(answer);
+                    }
+                    Err(error) => refusal.map_or(Ok(error), Err)?,
                 };
-                probe.context().refusal().map_or(Ok(()), Err)?;
                 let left = deadline.saturating_duration_since(Instant::now());
                 if began.elapsed() < patience / 2 || left.is_zero() {
-                    return Err(probe.context().explain(error));
+                    return Err(probe.context().explain(&error));
+                }
+                if let Some(cause) = probe.context().last().filter(|_| !warned) {
+                    tracing::warn!("waiting for Kafka: {cause}");
+                    warned = true;
                 }
                 patience = left.min(patience * 2);
             }
@@ -97,14 +131,15 @@ impl Admin {
         let look = move |probe: &BaseConsumer<Witness>, timeout| {
             let metadata = probe.fetch_metadata(Some(&name), timeout)?;
             match metadata.topics().first().and_then(|topic| topic.error()).map(Code::from) {
-                None => Ok(true),
-                Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(false),
+                None => Ok(Ok(true)),
+                Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(Ok(false)),
+                Some(Code::TopicAuthorizationFailed) => Ok(Err(denied("Describe", &name))),
                 Some(code) => Err(KafkaError::MetadataFetch(code)),
             }
         };
         self.ask(look)
             .await
-            .map_err(|error| error.context(format!("cannot look up topic {topic} in Kafka")))
+            .map_err(|error| error.context(format!("cannot look up topic {topic} in Kafka")))?
     }
 
     /// The first offset of a partition, and its end, counting open transactions.
@@ -126,6 +161,7 @@ impl Admin {
         let deadline = Instant::now() + self.timeout;
         while let Some(name) = missing.iter().find(|name| !existing.contains_key(**name)) {
             if Instant::now() > deadline {
+                self.exists(name).await?;
                 return Err(Error::transient(format!(
                     "topic {name} was created, but has not appeared"
                 )));
@@ -165,6 +201,13 @@ impl Admin {
             match result {
                 Ok(name) => tracing::info!("created topic {name}"),
                 Err((_, Code::TopicAlreadyExists)) => {}
+                Err((name, Code::TopicAuthorizationFailed)) => {
+                    // It may be there, and hidden from this user.
+                    self.exists(&name).await?;
+                    let error = denied("Create", &name);
+                    let fix = format!("create it yourself, or {}", error.fix().unwrap_or_default());
+                    return Err(error.with_fix(fix));
+                }
                 Err((name, code)) => {
                     return Err(classify(code, format!("cannot create topic {name}: {code}")));
                 }
@@ -179,32 +222,28 @@ impl Admin {
         }
         let resources: Vec<_> =
             topics.iter().map(|(name, _)| ResourceSpecifier::Topic(name)).collect();
-        let described = self.admin.describe_configs(&resources, &self.options()).await;
-        let described = described.map_err(self.failed("describe"))?;
-        let topic = |((name, partitions), config): (
-            (String, u32),
-            Result<rdkafka::admin::ConfigResource, _>,
-        )| {
-            let get = |key| config.as_ref().ok()?.get(key)?.value.as_deref();
-            let limit = get("max.message.bytes")
-                .and_then(|text| text.parse().ok())
-                .unwrap_or(DEFAULT_LIMIT);
-            let policy = get("cleanup.policy").unwrap_or_default();
-            Topic {
-                name,
-                partitions,
-                // Compression makes random data a little larger.
-                max_bytes: limit - limit / 256,
-                compacted: policy.contains("compact"),
-                expires: policy.contains("delete") && get("retention.ms") != Some("-1"),
+        let deadline = Instant::now() + self.timeout;
+        loop {
+            let configs = self.admin.describe_configs(&resources, &self.options()).await;
+            let configs = configs.map_err(self.failed("describe"))?;
+            let described = topics.iter().zip(configs).map(|((name, partitions), config)| {
+                config.ok().and_then(|config| Topic::new(name, *partitions, &config)).ok_or(name)
+            });
+            // rdkafka does not say why settings are missing. A broker may not know a new topic yet.
+            match described.collect() {
+                Ok(topics) => return Ok(topics),
+                Err(name) if Instant::now() > deadline => {
+                    return Err(denied("DescribeConfigs", name));
+                }
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
-        };
-        Ok(topics.into_iter().zip(described).map(topic).collect())
+        }
     }
 
     pub async fn delete(&self, topic: &str) -> Result<()> {
         let results = self.admin.delete_topics(&[topic], &self.options()).await;
         match results.map_err(self.failed("delete"))?.pop() {
+            Some(Err((_, Code::TopicAuthorizationFailed))) => Err(denied("Delete", topic)),
             Some(Err((_, code))) if code != Code::UnknownTopicOrPartition => {
                 Err(classify(code, format!("cannot delete topic {topic}: {code}")))
             }
@@ -221,4 +260,14 @@ impl Admin {
     fn failed(&self, verb: &str) -> impl FnOnce(KafkaError) -> Error {
         move |error| self.probe.context().explain(&error).context(format!("cannot {verb} topics"))
     }
+}
+
+/// Hands what the client has to report to its witness. Returns a refusal, which no waiting will change.
+fn hear(probe: &BaseConsumer<Witness>, failed: bool) -> Option<Error> {
+    // A poll that may not wait takes one log line, and the error can lie behind many.
+    let wait = if failed { Duration::from_millis(20) } else { Duration::ZERO };
+    (0..16).find_map(|_| {
+        drop(probe.poll(wait));
+        probe.context().last().filter(|error| failed && error.kind() == Kind::Operator)
+    })
 }

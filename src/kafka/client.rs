@@ -12,6 +12,9 @@ use rdkafka::{ClientConfig, ClientContext};
 use super::properties::{Properties, refused};
 use crate::error::{Error, Kind, Result};
 
+const UNREACHABLE: &str =
+    "check --kafka, that the brokers are up, and that security.protocol matches their listener";
+
 #[derive(Debug, Clone)]
 pub struct Cluster {
     pub brokers: String,
@@ -87,6 +90,7 @@ pub(super) struct Witness {
 impl Witness {
     pub fn explain(&self, error: &KafkaError) -> Error {
         let (code, reason) = match error {
+            KafkaError::AdminOpCreation(reason) => (Some(Code::InvalidConfig), reason.clone()),
             KafkaError::Transaction(error) => (Some(error.code()), error.string()),
             KafkaError::AdminOp(code) => (Some(*code), code.to_string()),
             error => (error.rdkafka_error_code(), error.to_string()),
@@ -101,6 +105,7 @@ impl Witness {
                 | Code::BrokerTransportFailure
                 | Code::AllBrokersDown
                 | Code::TimedOutQueue
+                | Code::PurgeQueue
                 | Code::Fatal
         );
         match self.last.lock().expect("no holder panics").take() {
@@ -111,16 +116,36 @@ impl Witness {
         }
     }
 
-    /// A refusal to sign in, which no waiting will change.
-    pub fn refusal(&self) -> Option<Error> {
+    /// Why a connection last failed, unless that has been told or has passed.
+    pub fn last(&self) -> Option<Error> {
         let (code, reason) = self.last.lock().expect("no holder panics").clone()?;
-        Some(classify(code, reason)).filter(|error| error.kind() == Kind::Operator)
+        Some(classify(code, reason))
+    }
+
+    fn remember(&self, code: Code, reason: &str) {
+        *self.last.lock().expect("no holder panics") = Some((code, reason.into()));
+    }
+
+    pub fn forget(&self) {
+        self.last.lock().expect("no holder panics").take();
     }
 }
 
 impl ClientContext for Witness {
-    fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", "{facility} {message}");
+        // librdkafka raises no error when a broker hangs up, nor when it fails a transaction.
+        let code = match (facility, level) {
+            ("FAIL", RDKafkaLogLevel::Warning | RDKafkaLogLevel::Info) => {
+                Code::BrokerTransportFailure
+            }
+            ("TXNERR", _) if message.contains("(TOPIC_AUTHORIZATION_FAILED") => {
+                Code::TopicAuthorizationFailed
+            }
+            _ => return,
+        };
+        let without_thread = message.split_once("]: ").map_or(message, |(_, rest)| rest);
+        self.remember(code, without_thread);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -129,33 +154,61 @@ impl ClientContext for Witness {
             // These say less than what came before them, or concern a group that is never used.
             None
             | Some(Code::AllBrokersDown | Code::PartitionEOF | Code::GroupAuthorizationFailed) => {}
-            Some(code) => {
-                *self.last.lock().expect("no holder panics") = Some((code, reason.into()))
-            }
+            Some(code) => self.remember(code, reason),
         }
     }
 }
 
 impl ConsumerContext for Witness {}
 
+/// Names the ACL that is missing.
+pub(super) fn denied(operation: &str, topic: &str) -> Error {
+    Error::operator(format!("Kafka does not allow this user {operation} on topic {topic}"))
+        .with_fix(format!(
+            "kafka-acls.sh --add --allow-principal User:<user> --operation {operation} --topic {topic}"
+        ))
+}
+
 pub(super) fn classify(code: Code, reason: String) -> Error {
+    let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     let (kind, fix) = match code {
+        // librdkafka has one code for all that can go wrong while it signs in.
+        Code::Authentication if says(&["OAUTHBEARER token", "invalid_token"]) => (
+            Kind::Operator,
+            "check the Kafka properties sasl.oauthbearer.token.endpoint.url, client.id, client.secret \
+             and scope, and that the brokers expect the token's issuer and audience",
+        ),
+        Code::Authentication if says(&["Broker transport failure", "Local: Timed out"]) => {
+            (Kind::Transient, UNREACHABLE)
+        }
+        Code::Authentication if says(&["current SASL state"]) => (
+            Kind::Operator,
+            "this listener has no SASL; change the Kafka property security.protocol, or the port in --kafka",
+        ),
         Code::Authentication | Code::SaslAuthenticationFailed | Code::UnsupportedSASLMechanism => (
             Kind::Operator,
             "check the Kafka properties sasl.mechanism, sasl.username and sasl.password",
+        ),
+        Code::BrokerTransportFailure if says(&["SSL alert"]) => (
+            Kind::Transient,
+            "give ssl.certificate.location and ssl.key.location a certificate that the brokers trust",
+        ),
+        Code::BadMessage if says(&["Invalid response size"]) => (
+            Kind::Transient,
+            "check --kafka and security.protocol: what answers there does not speak plain Kafka",
         ),
         Code::SSL => (
             Kind::Operator,
             "check the Kafka properties security.protocol and ssl.ca.location, and any client certificate",
         ),
+        // Other operations are named where they are asked for.
         Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed => (
             Kind::Operator,
-            "allow this user Create, Write, Describe and DescribeConfigs on the pipeline's topics, \
-             and also Read on its state topic",
+            "allow this user Write on each of the pipeline's topics and its state topic",
         ),
         Code::TransactionalIdAuthorizationFailed => (
             Kind::Operator,
-            "allow this user Write and Describe on the transactional id, or use --delivery at-least-once",
+            "allow this user Write on the transactional id, walfeed.<name> by default; or use --delivery at-least-once",
         ),
         Code::UnsupportedFeature | Code::UnsupportedVersion => {
             (Kind::Operator, "use a broker that has transactions, or --delivery at-least-once")
@@ -174,10 +227,9 @@ pub(super) fn classify(code: Code, reason: String) -> Error {
             Kind::Operator,
             "Kafka takes names that differ only in . and _ for the same; give the table another topic",
         ),
-        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => (
-            Kind::Operator,
-            "raise the topic's max.message.bytes, and allow this user DescribeConfigs on it",
-        ),
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
+            (Kind::Operator, "raise the topic's max.message.bytes")
+        }
         Code::InvalidRecord | Code::InvalidTimestamp => (
             Kind::Operator,
             "see the broker's log, and check the topic's settings and this machine's clock",
@@ -186,10 +238,9 @@ pub(super) fn classify(code: Code, reason: String) -> Error {
             Kind::Transient,
             "none is needed if another instance took over; otherwise give each pipeline its own transactional id",
         ),
-        Code::BrokerTransportFailure | Code::Resolve | Code::AllBrokersDown => (
-            Kind::Transient,
-            "check --kafka, that the brokers are up, and that security.protocol matches their listener",
-        ),
+        Code::BrokerTransportFailure | Code::Resolve | Code::AllBrokersDown => {
+            (Kind::Transient, UNREACHABLE)
+        }
         _ => (
             Kind::Transient,
             "check that the brokers are up and that their partitions have leaders",

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
 
 use crate::error::{Error, Result};
 
@@ -44,6 +45,7 @@ const FIXED: &[(&[&str], &[&str], &str)] = &[
         "keys are always placed as Java places them",
     ),
     (&["allow.auto.create.topics"], &["false"], "a deleted topic must be noticed"),
+    (&["test.mock.num.brokers"], &["0"], "events would go to a broker that forgets them"),
     (&["transactional.id"], &[], "it has a setting of its own, transactional_id"),
     (&["bootstrap.servers", "metadata.broker.list"], &[], "brokers are given with --kafka"),
     (
@@ -73,7 +75,7 @@ pub struct Properties {
 impl Properties {
     /// Refuses what librdkafka does not know, and what would break a guarantee.
     pub fn check(&self) -> Result<()> {
-        let config = self.config()?;
+        let mut config = self.config()?;
         for (name, value) in config.config_map() {
             let plain = name.strip_prefix("topic.").unwrap_or(name);
             let fixed = FIXED.iter().find(|(names, ..)| names.contains(&plain));
@@ -84,7 +86,23 @@ impl Properties {
                 return Err(Error::usage(cause).with_fix("leave the property out"));
             }
         }
-        config.create_native_config().map(drop).map_err(refused)
+        // librdkafka logs this address.
+        let url = config.get("sasl.oauthbearer.token.endpoint.url").unwrap_or_default();
+        if url.split('/').take(3).any(|part| part.contains('@')) {
+            return Err(Error::usage(
+                "sasl.oauthbearer.token.endpoint.url holds a user or password",
+            )
+            .with_fix(
+                "give them as sasl.oauthbearer.client.id and sasl.oauthbearer.client.secret",
+            ));
+        }
+        config.create_native_config().map_err(refused)?;
+        // Only making a client shows whether the properties fit together. This one knows no
+        // broker and fetches no token.
+        config
+            .remove("sasl.oauthbearer.method")
+            .extend(PRODUCER.iter().map(|&(name, value)| (name.into(), value.into())));
+        config.create::<BaseProducer>().map(drop).map_err(refused)
     }
 
     pub(super) fn config(&self) -> Result<ClientConfig> {
@@ -95,7 +113,9 @@ impl Properties {
         for (name, path) in &self.files {
             let value = std::fs::read_to_string(path).map_err(|error| {
                 Error::operator(format!("cannot read {} for {name}: {error}", path.display()))
-                    .with_fix("check the path under kafka_property_files")
+                    .with_fix(
+                        "check the path under kafka_property_files, and that the file is UTF-8",
+                    )
             })?;
             config.set(name, value.trim_end_matches(['\r', '\n']));
         }
@@ -105,16 +125,23 @@ impl Properties {
 
 /// Says why no client could be made. rdkafka's own words would quote the property's value.
 pub(super) fn refused(error: KafkaError) -> Error {
-    let cause = match error {
+    let spelling = "use librdkafka's names and values, which differ from Java's in places";
+    let (cause, fix) = match error {
         KafkaError::ClientConfig(_, reason, name, value) => {
-            format!(
-                "the Kafka property {name} is refused: {}",
-                reason.replace(&format!("\"{value}\""), "given")
-            )
+            let reason = reason.replace(&format!("\"{value}\""), "given");
+            (format!("the Kafka property {name} is refused: {reason}"), spelling)
         }
-        KafkaError::ClientCreation(reason) => format!("the Kafka properties are refused: {reason}"),
-        _ => "a Kafka property holds a NUL character".into(),
+        // That is librdkafka's default, so the user has most likely named none.
+        KafkaError::ClientCreation(reason) if reason.contains("mechanism GSSAPI") => (
+            "the Kafka property sasl.mechanism is missing, or is GSSAPI, which walfeed lacks"
+                .into(),
+            "set it to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER",
+        ),
+        KafkaError::ClientCreation(reason) => (
+            format!("the Kafka properties are refused: {reason}"),
+            "check those properties, and any file that they name",
+        ),
+        _ => ("a Kafka property holds a NUL character".into(), "save its file as UTF-8"),
     };
-    Error::usage(cause)
-        .with_fix("use librdkafka's names and values, which differ from Java's in places")
+    Error::usage(cause).with_fix(fix)
 }

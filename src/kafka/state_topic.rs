@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::admin::{Admin, TopicSettings};
-use super::client::{Cluster, Handle, Witness, set_default};
+use super::client::{Cluster, Handle, Witness, denied, set_default};
 use crate::checkpoint::{Entry, State};
 use crate::error::{Error, Result};
 
@@ -42,7 +42,8 @@ impl StateTopic {
                 CONFIG.iter().map(|(key, value)| format!("{key}={value}")).collect();
             return Err(Error::operator(format!("the state topic {name} deletes old records"))
                 .with_fix(format!(
-                    "kafka-configs.sh --alter --topic {name} --add-config {}",
+                    "give the pipeline a state_topic of its own, or if this is one: \
+                     kafka-configs.sh --alter --topic {name} --add-config {}",
                     wanted.join(",")
                 )));
         }
@@ -170,7 +171,7 @@ fn read_to_end(
             Some(Err(error))
                 if error.rdkafka_error_code() == Some(Code::TopicAuthorizationFailed) =>
             {
-                return Err(explain(error));
+                return Err(denied("Read", topic));
             }
             _ if Instant::now() > deadline => {
                 return Err(explain(KafkaError::MessageConsumption(Code::OperationTimedOut)));
