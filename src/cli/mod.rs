@@ -12,7 +12,7 @@ mod verify;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 
 use crate::config::{self, CommonFlags, Settings};
@@ -45,8 +45,27 @@ enum Command {
 pub fn main() -> ExitCode {
     // Left to librdkafka, OpenSSL would free its state at exit, under clients that are still closing.
     openssl::init();
-    let arguments =
-        Arguments::try_parse().unwrap_or_else(|error| without_stray_values(error).exit());
+    let Err(error) = parse().and_then(execute) else { return ExitCode::SUCCESS };
+    match tracing::dispatcher::has_been_set() && tracing::enabled!(tracing::Level::ERROR) {
+        true => tracing::error!("{error}"),
+        false => eprintln!("error: {error}"),
+    }
+    ExitCode::from(if error.kind() == Kind::Usage { 2 } else { 1 })
+}
+
+fn parse() -> Result<Arguments> {
+    let parsed = Arguments::try_parse();
+    // Help is given whatever the variables are. Otherwise clap would blame an empty one's flag.
+    if parsed.as_ref().err().is_none_or(clap::Error::use_stderr) {
+        let command = Arguments::command();
+        let flags = command.get_subcommands().flat_map(clap::Command::get_arguments);
+        let variables: Vec<_> = flags.filter_map(|flag| flag.get_env()?.to_str()).collect();
+        config::check_variables(&variables)?;
+    }
+    Ok(parsed.unwrap_or_else(|error| without_stray_values(error).exit()))
+}
+
+fn execute(arguments: Arguments) -> Result<()> {
     // The pipeline has this thread to itself. The worker keeps status updates and HTTP going.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
@@ -64,23 +83,23 @@ pub fn main() -> ExitCode {
     });
     // A call to a broker that is gone may still be blocking.
     runtime.shutdown_background();
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    match tracing::dispatcher::has_been_set() && tracing::enabled!(tracing::Level::ERROR) {
-        true => tracing::error!("{error}"),
-        false => eprintln!("error: {error}"),
-    }
-    ExitCode::from(if error.kind() == Kind::Usage { 2 } else { 1 })
+    result
 }
 
-/// An argument without its flag may be a connection string, or a piece of one that lacked quotes.
+/// An argument without its flag may be a connection string, or the rest of a password that lacked quotes.
 fn without_stray_values(mut error: clap::Error) -> clap::Error {
     use clap::error::{ContextKind, ContextValue, ErrorKind};
-    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand] {
-        if matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand)
-            && matches!(error.get(kind), Some(ContextValue::String(text)) if text.contains(['=', '@']))
-        {
-            error.insert(kind, ContextValue::String("<hidden, as it may hold a password>".into()));
-        }
+    let (context, harmless): (_, fn(&str) -> bool) = match error.kind() {
+        ErrorKind::UnknownArgument => (ContextKind::InvalidArg, |text| text.starts_with('-')),
+        ErrorKind::InvalidSubcommand => (ContextKind::InvalidSubcommand, |_| true),
+        _ => return error,
+    };
+    if let Some(ContextValue::String(text)) = error.get(context)
+        && (text.contains(['=', '@']) || !harmless(text))
+    {
+        error.insert(context, ContextValue::String("<hidden, as it may hold a password>".into()));
+        let tip = "each value needs its flag, and quotes if it has a space or a *";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error
 }

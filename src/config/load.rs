@@ -1,16 +1,27 @@
 //! Lays flags and variables over the config file, and reads the result once.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::settings::Settings;
+use super::settings::{Dotted, Settings};
+use super::variables;
 use crate::error::{Error, Result};
 
-const PROPERTY_VARIABLE: &str = "WALFEED_KAFKA_PROPERTY_";
 /// The settings that take one of a few words, in any letter case.
 const CHOICES: [&str; 6] = ["plugin", "snapshot", "delivery", "format", "origin", "log_format"];
+/// Properties that librdkafka knows by two names.
+const ALIASES: [(&str, &str); 7] = [
+    ("sasl.mechanisms", "sasl.mechanism"),
+    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
+    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
+    ("compression.codec", "compression.type"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("max.in.flight.requests.per.connection", "max.in.flight"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+];
 
 /// `properties` are `NAME=VALUE` flags for librdkafka.
 pub fn load(
@@ -25,24 +36,47 @@ pub fn load(
             *word = word.trim().to_lowercase();
         }
     }
-    let mut settings: Settings = serde_path_to_error::deserialize(table).map_err(misread)?;
-    for (name, value) in std::env::vars_os() {
-        if let Some(name) = name.to_str().and_then(|name| name.strip_prefix(PROPERTY_VARIABLE)) {
-            let name = name.to_lowercase().replace('_', ".");
-            settings
-                .kafka_properties
-                .0
-                .insert(name, value.to_string_lossy().trim_end_matches(['\r', '\n']).into());
-        }
+    override_properties(&mut table, properties)?;
+    serde_path_to_error::deserialize(table).map_err(misread)
+}
+
+/// Leaves each librdkafka property in the one place that wins, under one name.
+fn override_properties(table: &mut Table, flags: &[String]) -> Result<()> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Sections {
+        kafka_properties: Dotted,
+        kafka_property_files: Dotted,
     }
-    for property in properties {
-        let (name, value) = property.split_once('=').ok_or_else(|| {
-            Error::usage("--kafka-property has no =")
+    let sections: Sections = serde_path_to_error::deserialize(table.clone()).map_err(misread)?;
+    let [mut values, mut files] = [sections.kafka_properties, sections.kafka_property_files]
+        .map(|section| section.0.into_iter().map(canonical).collect::<BTreeMap<_, _>>());
+    let flags = flags.iter().map(|flag| property_flag(flag)).collect::<Result<Vec<_>>>()?;
+    for (name, value) in variables::kafka_properties().chain(flags).map(canonical) {
+        files.remove(&name);
+        values.insert(name, value);
+    }
+    table.insert("kafka_properties".into(), values.into());
+    table.insert("kafka_property_files".into(), files.into());
+    Ok(())
+}
+
+fn canonical((name, value): (String, String)) -> (String, String) {
+    let name = name.trim().to_lowercase();
+    let alias = ALIASES.iter().find(|(alias, _)| *alias == name);
+    (alias.map_or(name, |(_, canonical)| canonical.to_string()), value)
+}
+
+fn property_flag(flag: &str) -> Result<(String, String)> {
+    // Errors repeat the name, so it must not be the first half of a password.
+    let is_name =
+        |name: &str| name.trim().chars().all(|c| c.is_alphanumeric() || ".-_".contains(c));
+    let (name, value) =
+        flag.split_once('=').filter(|(name, _)| is_name(name)).ok_or_else(|| {
+            Error::usage("a --kafka-property is not NAME=VALUE")
                 .with_fix("write it as -X security.protocol=ssl")
         })?;
-        settings.kafka_properties.0.insert(name.trim().into(), value.into());
-    }
-    Ok(settings)
+    Ok((name.into(), value.into()))
 }
 
 fn read(path: &Path) -> Result<Table> {
@@ -54,8 +88,9 @@ fn read(path: &Path) -> Result<Table> {
     text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
-        Error::usage(format!("{}, line {line}: {}", path.display(), error.message()))
-            .with_fix("write it as TOML, such as name = \"shop\" and tables = [\"public.*\"]")
+        Error::usage(format!("{}, line {line}: {}", path.display(), error.message())).with_fix(
+            "write it as TOML in UTF-8, such as name = \"shop\" and tables = [\"public.*\"]",
+        )
     })
 }
 
@@ -67,16 +102,20 @@ fn misread(error: serde_path_to_error::Error<toml::de::Error>) -> Error {
         let unknown = quoted.next().unwrap_or_default().to_lowercase().replace(['-', '.'], "_");
         let likeness = |known: &&str| (strsim::jaro_winkler(known, &unknown) * 1000.0) as u32;
         let nearest = quoted.max_by_key(likeness).unwrap_or_default();
+        let misplaced = error.path().iter().count() > 1 && likeness(&nearest) < 800;
+        let hint = if misplaced { " Other settings go above the first [section]" } else { "" };
         return Error::usage(format!("there is no setting {path}"))
-            .with_fix(format!("did you mean {nearest}?"));
+            .with_fix(format!("did you mean {nearest}?{hint}"));
     }
     let expected = message.rsplit_once("expected ").map_or(message, |(_, expected)| expected);
     let expected = match expected {
         "a sequence" => "a list, such as [\"one\", \"two\"]",
         "u32" => "a whole number",
+        "a nonzero u8" => "a whole number from 1 to 255",
         "a map" if path == "table" => {
             "a section such as [table.\"public.orders\"]; tables are selected with tables"
         }
+        "a map" => "a section of its own, with a name = value on each line",
         other => other,
     };
     Error::usage(format!("the setting {path} has a value that it cannot take"))

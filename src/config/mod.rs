@@ -3,7 +3,9 @@
 mod flags;
 mod load;
 mod settings;
+mod variables;
 
 pub use flags::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags};
 pub use load::load;
 pub use settings::{Delivery, Format, LogFormat, Origin, Settings, Snapshot};
+pub use variables::check_variables;
