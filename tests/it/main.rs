@@ -3,10 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_input;
+mod configuration_docs;
 mod connecting;
 mod failover;
 mod gaps;
 mod harness;
+mod kafka_security;
 mod leadership;
 mod poison;
 mod positions;

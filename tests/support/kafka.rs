@@ -53,10 +53,8 @@ impl Kafka {
         KafkaBuilder::new()
     }
 
-    pub(super) fn launch(brokers: Arc<[Broker]>) -> Kafka {
-        let kafka = Kafka { brokers };
-        kafka.start();
-        kafka
+    pub(super) fn new(brokers: Arc<[Broker]>) -> Kafka {
+        Kafka { brokers }
     }
 
     /// A main class on Kafka's classpath, such as `org.apache.kafka.tools.TopicCommand`. Give it to [`Process`].

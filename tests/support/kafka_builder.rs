@@ -93,6 +93,13 @@ impl KafkaBuilder {
 
     /// Starts the cluster and waits until it can run a transaction.
     pub fn start(self) -> Kafka {
+        let kafka = self.format();
+        kafka.start();
+        kafka
+    }
+
+    /// Leaves the brokers to be started one by one, which asks for no transaction.
+    pub fn format(self) -> Kafka {
         let ports: Vec<BTreeMap<String, u16>> = (0..self.nodes)
             .map(|_| self.listeners.keys().map(|name| (name.clone(), free_port())).collect())
             .collect();
@@ -107,7 +114,7 @@ impl KafkaBuilder {
             .into_iter()
             .enumerate()
             .map(|(id, ports)| self.lay_out(&cluster, &voters, id, ports));
-        Kafka::launch(brokers.collect())
+        Kafka::new(brokers.collect())
     }
 
     fn lay_out(

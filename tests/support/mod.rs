@@ -19,6 +19,7 @@ mod probe;
 mod process;
 mod proxy;
 mod records;
+mod refusal;
 mod replay;
 mod scratch;
 mod session;

@@ -1,0 +1,55 @@
+//! Config files as people write and save them.
+
+use super::*;
+
+fn run_with(pipeline: &Pipeline, contents: impl AsRef<[u8]>) -> Invocation {
+    pipeline.run_command(&["--config", "walfeed.toml"]).file("walfeed.toml", contents)
+}
+
+#[test]
+fn a_file_saved_on_windows_is_read() {
+    let pipeline = Pipeline::new();
+    let slot = unique_name("slot");
+    let text = format!(
+        "\u{feff}slot = \"{slot}\"\r\n# Café\r\ndelivery = \"At-Least-Once\"\r\nuntil_caught_up = true\r\n\
+         [kafka_properties]\r\nLinger.MS = 1\r\n"
+    );
+
+    run_with(&pipeline, text).exits_with(0);
+
+    assert_eq!(pipeline.db.slots(), [slot]);
+}
+
+#[test]
+fn another_encoding_is_told_to_be_utf_8() {
+    let pipeline = Pipeline::new();
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+
+    for bytes in [utf16("\u{feff}slot = 'a'"), utf16("slot = 'a'"), b"# Caf\xe9".to_vec()] {
+        run_with(&pipeline, bytes).fails_with(2, &["walfeed.toml", "UTF-8"]);
+    }
+}
+
+#[test]
+fn a_mistake_in_the_file_is_located() {
+    let pipeline = Pipeline::new();
+
+    for (text, words) in [
+        ("topic_prefx = 'a'", ["no setting topic_prefx", "did you mean topic_prefix?"]),
+        ("Slot = 'a'", ["no setting Slot", "did you mean slot?"]),
+        ("state-topic = 'a'", ["no setting state-topic", "did you mean state_topic?"]),
+        ("[topics]\npartition = 3", ["topics.partition", "did you mean partitions?"]),
+        ("[table.kites]\nkeys = ['id']", ["table.kites.keys", "did you mean key?"]),
+        ("[topics]\nslot = 'a'", ["topics.slot", "above the first [section]"]),
+        ("exclude_tables = 'kites'", ["exclude_tables", "a list"]),
+        ("table = ['kites']", ["setting table", "selected with tables"]),
+        ("timeout_seconds = '15s'", ["timeout_seconds", "a whole number"]),
+        ("snapshot_workers = 0", ["snapshot_workers", "from 1 to 255"]),
+        ("delivery = 'once'", ["delivery", "at-least-once"]),
+        ("kafka_properties = ['acks=all']", ["kafka_properties", "a section"]),
+        ("\n\nslot: a", ["walfeed.toml, line 3", "TOML"]),
+        ("slot = 'a'\nslot = 'b'", ["walfeed.toml, line 2", "duplicate"]),
+    ] {
+        run_with(&pipeline, text).fails_with(2, &words);
+    }
+}
