@@ -23,6 +23,8 @@ pub enum Entry {
     Topic(String, Option<Vec<u32>>),
     Backfill(String, Option<Backfill>),
     Stop(Option<Stop>),
+    /// The latest error, which may have passed since.
+    Failure(Note),
     Skip(Skip),
     /// What a `walfeed reset` accepted.
     Reset(Note),
@@ -63,7 +65,7 @@ pub struct Skip {
     pub note: Note,
 }
 
-/// An operator's decision, kept for good.
+/// Something that happened, and who did or met it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Note {
     pub at: String,
@@ -83,6 +85,7 @@ impl Entry {
             Entry::Topic(name, partitions) => (format!("topic/{name}"), json(partitions.as_ref())),
             Entry::Backfill(id, backfill) => (format!("backfill/{id}"), json(backfill.as_ref())),
             Entry::Stop(stop) => ("stop".into(), json(stop.as_ref())),
+            Entry::Failure(note) => ("failure".into(), json(Some(note))),
             Entry::Skip(skip) => (format!("skip/{}", skip.commit), json(Some(skip))),
             Entry::Reset(note) => (format!("reset/{}", note.at), json(Some(note))),
         }
@@ -114,6 +117,7 @@ impl Entry {
             ("topic", name) => Entry::Topic(name.into(), parse(value)?),
             ("backfill", id) => Entry::Backfill(id.into(), parse(value)?),
             ("stop", _) => Entry::Stop(parse(value)?),
+            ("failure", _) => Entry::Failure(parse(value)?),
             ("skip", _) => Entry::Skip(parse(value)?),
             ("reset", _) => Entry::Reset(parse(value)?),
             _ => return Err(foreign()),
@@ -135,6 +139,7 @@ pub struct State {
     pub topics: BTreeMap<String, Vec<u32>>,
     pub backfills: BTreeMap<String, Backfill>,
     pub stop: Option<Stop>,
+    pub failure: Option<Note>,
     pub skips: BTreeMap<Lsn, Skip>,
     pub resets: BTreeMap<String, Note>,
 }
@@ -154,6 +159,7 @@ impl State {
             Entry::Topic(name, partitions) => set(&mut self.topics, name, partitions),
             Entry::Backfill(id, backfill) => set(&mut self.backfills, id, backfill),
             Entry::Stop(stop) => self.stop = stop,
+            Entry::Failure(note) => self.failure = Some(note),
             Entry::Skip(skip) => set(&mut self.skips, skip.commit, Some(skip)),
             Entry::Reset(note) => set(&mut self.resets, note.at.clone(), Some(note)),
         }

@@ -286,7 +286,13 @@ impl Producer {
     }
 
     fn refused(&self, error: &KafkaError, topic: &str) -> Error {
-        self.explain(error).context(format!("cannot write to topic {topic}"))
+        match error.rdkafka_error_code() {
+            // It was only queued behind the record that failed.
+            Some(Code::PurgeQueue | Code::PurgeInflight) => {
+                self.explain(error).context("cannot write to Kafka")
+            }
+            _ => self.explain(error).context(format!("cannot write to topic {topic}")),
+        }
     }
 
     /// A fatal error purges what is queued, and is the reason for whatever fails after it.

@@ -23,7 +23,7 @@ pub trait Approve: AsyncFn(Vec<String>) -> Result<()> {}
 
 impl<T: AsyncFn(Vec<String>) -> Result<()>> Approve for T {}
 
-fn note(cause: String) -> Note {
+pub(super) fn note(cause: String) -> Note {
     let by = whoami::username().unwrap_or_else(|_| "unknown".into());
     Note { at: jiff::Timestamp::now().to_string(), by, cause }
 }
@@ -276,9 +276,7 @@ fn consequence(how: Reset, moves: bool, remedy: Option<&Remedy>) -> &'static str
         Some(Remedy::Tables(_)) => {
             "It will take the tables as they are now. The changes that went unpublished are lost."
         }
-        Some(Remedy::Key { .. }) => {
-            "It will publish with the new key."
-        }
+        Some(Remedy::Key { .. }) => "It will publish with the new key.",
         Some(Remedy::Topic(_)) => "It will create the topic again, without its earlier events.",
         _ => "It will try again. Nothing is lost.",
     }

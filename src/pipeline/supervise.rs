@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::attempt::{Attempt, Lessons};
+use super::recover::note;
 use super::{Job, Shutdown};
-use crate::checkpoint::Remedy;
+use crate::checkpoint::{Entry, Remedy};
 use crate::error::{Error, Kind, Result};
-use crate::kafka::{Admin, StateTopic};
+use crate::kafka::{Admin, Producer, StateTopic};
 use crate::observe::{Health, Phase};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
@@ -17,9 +18,14 @@ pub async fn run(job: &Job, health: &Arc<Health>, shutdown: &Shutdown) -> Result
     let (rules, options) = (job.settings.rules(false)?, job.settings.options()?);
     let attempt = Attempt { job, rules: &rules, options: &options, health, shutdown };
     let (mut lessons, mut backoff, started) = (Lessons::default(), FIRST_BACKOFF, Instant::now());
+    let mut last_cause = String::new();
     loop {
         let began = Instant::now();
         let Err(error) = attempt.run(&mut lessons).await else { return Ok(()) };
+        if lessons.has_streamed && error.kind() != Kind::Restart && last_cause != error.cause() {
+            last_cause = error.cause().to_owned();
+            tell_status(job, &error);
+        }
         let give_up = job.settings.ends_by_itself();
         let pause = match error.kind() {
             Kind::Usage => return Err(error),
@@ -56,6 +62,13 @@ pub async fn run(job: &Job, health: &Arc<Health>, shutdown: &Shutdown) -> Result
             return Ok(());
         }
     }
+}
+
+/// Leaves the error on the state topic. Kafka may be the trouble, so nothing waits for this.
+fn tell_status(job: &Job, error: &Error) {
+    let (cluster, topic, entries) =
+        (job.cluster.clone(), job.state_topic.clone(), [Entry::Failure(note(error.public()))]);
+    tokio::spawn(async move { Producer::write(&cluster, &topic, &entries).await });
 }
 
 /// Most causes are mended on a server, and only another try finds out. One that lies in a

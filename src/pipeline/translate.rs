@@ -1,5 +1,6 @@
 //! Takes steps from the stream, and hands the events that they make to a sink.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -134,16 +135,7 @@ impl<'a, R: AsRef<Layout>> Translator<'a, R> {
     async fn change(&mut self, mut change: Encoded, sink: &mut impl Sink<Route = R>) -> Result<()> {
         if self.foreign_encoding && !change.bytes.is_ascii() && change.bytes.starts_with(b"table ")
         {
-            let untranslatable = |error: Error| match error.sqlstate() {
-                Some("22P05" | "22021") => {
-                    Error::new(Kind::Poison, "it holds a character that Unicode does not have")
-                }
-                _ => error,
-            };
-            change.bytes = server::to_utf8(self.planner.sql, &change.bytes)
-                .await
-                .map_err(untranslatable)?
-                .into();
+            change.bytes = self.to_utf8(&change.bytes).await?.into();
         }
         let decoded = self.stream.decode(&change).map_err(|error| error.with_kind(Kind::Poison))?;
         let relation = match &decoded {
@@ -154,7 +146,15 @@ impl<'a, R: AsRef<Layout>> Translator<'a, R> {
                 return Box::pin(self.truncate(relations, sink)).await;
             }
             &Change::Message { transactional, prefix, content } => {
-                let Some(prefix) = self.prefixes.iter().find(|listed| listed.as_bytes() == prefix)
+                let mut prefix = Cow::Borrowed(prefix);
+                if self.foreign_encoding
+                    && !prefix.is_ascii()
+                    && self.prefixes.iter().any(|listed| !listed.is_ascii())
+                {
+                    prefix = self.to_utf8(&prefix).await?.into();
+                }
+                let Some(prefix) =
+                    self.prefixes.iter().find(|listed| listed.as_bytes() == &*prefix)
                 else {
                     return Ok(());
                 };
@@ -175,6 +175,15 @@ impl<'a, R: AsRef<Layout>> Translator<'a, R> {
             sink.row(&route, &event, &self.stamps()()).await?;
         }
         Ok(())
+    }
+
+    async fn to_utf8(&self, text: &[u8]) -> Result<Vec<u8>> {
+        server::to_utf8(self.planner.sql, text).await.map_err(|error| match error.sqlstate() {
+            Some("22P05" | "22021") => {
+                Error::new(Kind::Poison, "it holds a character that Unicode does not have")
+            }
+            _ => error,
+        })
     }
 
     /// A partitioned table is truncated when it is named itself, or all its partitions are.

@@ -5,7 +5,7 @@ use super::from_json;
 use super::server::{WAL_END, lsn};
 use crate::change::TableName;
 use crate::change::catalog::{Catalog, Table, TableKind};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::shape::{Rules, Scope};
 
 const TABLES: &str = "
@@ -69,6 +69,16 @@ fn publications_query(version: u32) -> String {
 
 /// Lists every table, and reads the details of those that `rules` select.
 pub async fn read(sql: &Sql, rules: &Rules, publications: &[String]) -> Result<Catalog> {
+    query(sql, rules, publications).await.map_err(|error| match error.sqlstate() {
+        Some("22021" | "22P05") => {
+            Error::operator(format!("a name in the catalog is not text: {}", error.cause()))
+                .with_fix("rename the table, column or schema whose name has that byte")
+        }
+        _ => error,
+    })
+}
+
+async fn query(sql: &Sql, rules: &Rules, publications: &[String]) -> Result<Catalog> {
     // In this order: what commits between the two is after the position, and not counted as seen.
     let position = lsn(sql.query_one(&format!("SELECT {WAL_END}::text"), &[]).await?.get(0))?;
     let running = "SELECT transactionid::text::oid FROM pg_locks \

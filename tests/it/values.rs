@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Sends the hard values through new rows and old ones.
+/// Sends the hard values through new rows, old ones and a snapshot.
 fn assert_hard_values_survive(both: &BothPlugins, set_up: &str) {
     hard::create_table(&both.db);
     let session = both.db.session();
@@ -25,6 +25,14 @@ fn assert_hard_values_survive(both: &BothPlugins, set_up: &str) {
     for row in [&events[0][3], &events[1][2], &events[1][3], &events[2][2]] {
         hard::assert_row(row);
     }
+
+    hard::insert(&session, 2);
+    let (name, kafka) = (unique_name("read"), Kafka::shared());
+    let target = ["--name", &name, "--postgres", &both.db.url(), "--kafka", &kafka.bootstrap()];
+    let read = ["run", "--table", "hard", "--snapshot", "only", "--http", "off"];
+    Walfeed::command(&read).args(&target).exits_with(0);
+    hard::assert_row(&kafka.read(&format!("{name}.public.hard"))[0].json()["after"]);
+    Walfeed::command(&["verify"]).args(&target).exits_with(0);
 }
 
 #[test]

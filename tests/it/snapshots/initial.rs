@@ -110,8 +110,9 @@ fn after_a_crash_near_the_end_only_the_rest_is_read() {
         reads(&events) - before
     );
     // The writer leaves these rows alone, so each is read exactly once.
-    let quiet =
-        |event: &&Value| event["op"] == "r" && event["after"]["id"].as_u64().unwrap() % 10 != 0;
+    let quiet = |event: &&Value| {
+        event["op"] == "r" && !event["after"]["id"].as_u64().unwrap().is_multiple_of(10)
+    };
     assert_eq!(events.iter().filter(quiet).count(), ROWS * 9 / 10);
     assert_no_key_goes_back(&events);
     assert_rebuilt(&pipeline, "kites");

@@ -96,3 +96,43 @@ fn compile_locale(directory: &std::path::Path, name: &str, digits: u32) {
     let output = command.output().expect("localedef, which comes with glibc");
     assert!(directory.join(name).join("LC_MONETARY").exists(), "{output:?}");
 }
+
+#[test]
+fn a_message_prefix_is_matched_whatever_the_encoding() {
+    for plugin in ["pgoutput", "test_decoding"] {
+        let pipeline =
+            Pipeline::on(Postgres::shared().database_with("ENCODING 'LATIN1'"), &Kafka::shared());
+        let args = ["--plugin", plugin, "--message-prefix", "señal"];
+        pipeline.catch_up(&args);
+        pipeline.db.execute("SELECT pg_logical_emit_message(true, 'señal', 'hi')");
+
+        pipeline.catch_up(&args);
+
+        let records = pipeline.kafka.read(&format!("{}.message", pipeline.name));
+        assert_eq!(records[0].json()["message"]["prefix"], "señal");
+    }
+}
+
+#[test]
+fn a_character_that_unicode_lacks_stops_the_run_until_its_row_is_corrected() {
+    let pipeline =
+        Pipeline::on(Postgres::shared().database_with("ENCODING 'WIN1252'"), &Kafka::shared());
+    let args = ["--snapshot", "initial"];
+    pipeline.db.execute("CREATE TABLE notes (id int PRIMARY KEY, body text)");
+    pipeline.catch_up(&args);
+    pipeline.db.execute("INSERT INTO notes VALUES (1, 'before')");
+    pipeline.db.execute(r"INSERT INTO notes VALUES (2, convert_from('\x81', 'WIN1252'))");
+    pipeline.db.execute("INSERT INTO notes VALUES (3, 'after')");
+
+    pipeline.refuses_to_run(&args, "cannot convert a row");
+    pipeline.db.execute("UPDATE notes SET body = '?' WHERE id = 2");
+    pipeline.reset();
+    pipeline.catch_up(&args);
+
+    let ops: Vec<_> = pipeline
+        .events("notes")
+        .iter()
+        .map(|event| json!([event["op"], event["after"]["id"]]))
+        .collect();
+    assert_eq!(ops, [json!(["c", 1]), json!(["r", 2]), json!(["r", 3])]);
+}

@@ -3,6 +3,8 @@
 //! A batch ends on a source commit: at once when the stream is quiet, after a while when it is
 //! busy. Only a source transaction that outlasts what Kafka allows is split.
 
+mod setbacks;
+
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
@@ -12,12 +14,11 @@ use super::outlet::Outlet;
 use super::seat::silent;
 use super::watch::Sightings;
 use crate::change::Lsn;
-use crate::checkpoint::Remedy;
 use crate::error::{Error, Kind, Result};
 use crate::observe::Phase;
 use crate::postgres::connect::Sql;
-use crate::postgres::{server, slot};
-use crate::source::{Step, missing_publication};
+use crate::postgres::slot;
+use crate::source::Step;
 
 /// How long a batch stays open while changes keep coming, and while there is a backlog.
 const LIVE_BATCH: Duration = Duration::from_millis(20);
@@ -242,17 +243,6 @@ impl<'a, 'o> Flow<'a, 'o> {
         Ok(())
     }
 
-    /// Keeps a stop that every retry meets again from looking healthy in between. It is over once
-    /// the stream has come `beyond` bytes further than now.
-    fn note_stuck(&mut self, error: &Error, beyond: u64) {
-        if error.kind() == Kind::Operator
-            && missing_publication(error, &self.reading.options).is_none()
-        {
-            self.lessons.stuck_before =
-                Some(Lsn(self.reading.translator.tracker.reached().0 + beyond));
-        }
-    }
-
     /// Acts on what the watchers have found.
     async fn look_around(&mut self) -> Result<()> {
         let (catalog, state) = {
@@ -336,65 +326,5 @@ impl<'a, 'o> Flow<'a, 'o> {
         }
         tracing::debug!("confirmed {}", self.confirmed);
         Ok(())
-    }
-
-    /// Turns an error into a restart where the next attempt can do better.
-    async fn learn(&mut self, error: Error) -> Error {
-        if let Some(name) = missing_publication(&error, &self.reading.options).cloned() {
-            return match self.commit().await {
-                Ok(()) => self.read_without(name).await,
-                Err(error) => error,
-            };
-        }
-        let stops = matches!(error.kind(), Kind::Poison | Kind::Gap) && self.outlet.uncommitted > 0;
-        match self.reading.translator.tracker.transaction() {
-            Some(transaction) if stops && self.lessons.barrier != Some(transaction.commit) => {
-                self.lessons.barrier = Some(transaction.commit);
-                error.with_kind(Kind::Restart)
-            }
-            // The server itself cannot send a row, and would fail at it for ever.
-            _ if matches!(error.sqlstate(), Some("22P05" | "22021")) => Error::gap(
-                "the server cannot convert a row from the database's encoding to UTF-8; its log names the bytes",
-            )
-            .with_fix("correct the row, then run `walfeed reset` to go on from the present")
-            .with_remedy(Remedy::NewSlot),
-            _ => error,
-        }
-    }
-
-    /// The server reads a publication as it was at the time of each change. So WAL that is older
-    /// than one of them is read with the others alone.
-    async fn read_without(&mut self, name: String) -> Error {
-        let planner = &mut self.reading.translator.planner;
-        let present = match planner.refresh().await.and(server::present(self.sql).await) {
-            Ok(present) => present,
-            Err(error) => return error,
-        };
-        // If it was dropped instead, this is a gap.
-        if let Err(error) = self.reading.tables.check(planner, self.outlet).await {
-            return error;
-        }
-        let own_inserts = |other: &String| {
-            self.attempt.options.publications.last() == Some(other) && other.ends_with("$inserts")
-        };
-        let cause =
-            format!("publication {name} did not exist when the slot's oldest changes were made");
-        // After a reset, walfeed's own publication may have been made anew, and that gap is accepted.
-        let accepted = !self.outlet.ledger.state.resets.is_empty();
-        let mut others = self.reading.options.publications.iter().filter(|other| **other != name);
-        if others.all(|other| own_inserts(other) && !accepted) {
-            return Error::gap(cause).with_remedy(Remedy::NewSlot).with_fix(
-                "a publication must be older than its slot. Name the one that the slot was read with in \
-                 --publication, or run `walfeed reset` to go on from the present",
-            );
-        }
-        // A second failure comes of a transaction that was already open when it was created.
-        let opened_at = self.reading.opened_at;
-        let present = if self.has_reached(Some(opened_at)) { present } else { opened_at };
-        tracing::warn!("{cause}; its tables are published from {present} on");
-        let mut names = self.lessons.too_young.take().map_or(Vec::new(), |(names, _)| names);
-        names.push(name);
-        self.lessons.too_young = Some((names, present));
-        Error::new(Kind::Restart, cause)
     }
 }
