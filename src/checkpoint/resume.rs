@@ -28,6 +28,7 @@ pub struct Slot {
     pub restart_lsn: Option<Lsn>,
     pub confirmed_flush_lsn: Option<Lsn>,
     pub wal_status: Option<String>,
+    pub safe_wal_size: Option<i64>,
     pub invalidation_reason: Option<String>,
     pub conflicting: Option<bool>,
     pub failover: bool,

@@ -32,15 +32,19 @@ pub async fn main(arguments: Arguments) -> Result<()> {
         Job::new(super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?)?;
 
     let shutdown = Shutdown::listen(job.settings.shutdown_deadline())?;
-    let health = Arc::new(Health::new(job.timeout));
+    let health = Arc::new(Health::new(&job.name, &job.slot, job.timeout));
     if let Some((address, chosen)) = job.settings.http() {
         match http::serve(address, health.clone()).await {
             // A second pipeline on one machine is no mistake.
             Err(error) if !chosen => tracing::warn!("going on without health and metrics: {error}"),
-            served => served?,
+            Err(error) => return Err(error),
+            Ok(()) => _ = tokio::spawn(pipeline::slot_during_trouble(job.clone(), health.clone())),
         }
     }
-    pipeline::run(&job, &health, &shutdown).await?;
+    tokio::select! {
+        result = pipeline::run(&job, &health, &shutdown) => result?,
+        never = health.pulse() => match never {},
+    }
     if job.settings.snapshot == Snapshot::Only {
         tracing::warn!(
             "slot {} stays, and keeps WAL until `walfeed run` goes on from it or `walfeed reset --remove` drops it",

@@ -1,190 +1,233 @@
-//! The pipeline's present condition, shared between the pipeline and the HTTP server.
+//! What the pipeline reports of itself, shared with the HTTP server. Nothing here is called for
+//! each event: counts arrive once a batch is durable.
 
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::{Registry, Unit};
+use jiff::Timestamp;
+use prometheus_client::metrics::histogram::Histogram;
+use serde::Serialize;
 
+use super::condition::{Condition, Phase, Trouble, Verdict};
+use super::lag::LagClock;
 use crate::change::Lsn;
-use crate::checkpoint::Backfill;
+use crate::checkpoint::{Backfill, Progress, Rows, TableRecord};
 use crate::error::Error;
 use crate::postgres::slot::Vitals;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
-    Starting,
-    /// Another instance leads.
-    Standby,
-    Streaming,
-    Retrying,
-    /// It waits for an operator.
-    Stopped,
-}
-
-#[derive(Debug)]
-struct Condition {
-    phase: Phase,
-    /// Why it is retrying or stopped, with the fix.
-    trouble: Option<String>,
-    /// What keeps the server from sending, though the stream is open.
-    hindrance: Option<String>,
-    /// Why a table cannot be read.
-    unreadable: Option<String>,
-    /// When the loop last turned with a server that answers.
-    beat: Instant,
-}
+/// An older look at the slot is withheld, since a stale figure would pass for a safe one.
+const SLOT_FRESH: Duration = Duration::from_secs(5);
+const COMMIT_BUCKETS: [f64; 12] =
+    [0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
 #[derive(Debug)]
 pub struct Health {
-    condition: Mutex<Condition>,
-    timeout: Duration,
-    registry: Registry,
-    healthy: Gauge,
-    leader: Gauge,
-    events: Counter,
-    dead_letters: Counter,
-    failures: Counter,
-    lag: Gauge,
-    retained: Gauge,
-    backfills: Gauge,
-    rows_left: Gauge,
+    pub(super) pipeline: String,
+    pub(super) slot_name: String,
+    pub(super) started: Timestamp,
+    facts: Mutex<Facts>,
+}
+
+/// A batch that Kafka has made durable.
+pub struct Committed<'a> {
+    /// How many events went to each topic.
+    pub events: Vec<(&'a str, u64)>,
+    pub bytes: u64,
+    pub took: Duration,
+    pub progress: Option<&'a Progress>,
+}
+
+#[derive(Debug)]
+pub(super) struct Facts {
+    pub condition: Condition,
+    pub totals: Totals,
+    pub commits: Histogram,
+    pub topic_events: BTreeMap<String, u64>,
+    pub last_checkpoint: Option<Timestamp>,
+    pub last_failure: Option<(Timestamp, Trouble)>,
+    /// The name and the topic of each table, by OID.
+    pub tables: BTreeMap<u32, (String, String)>,
+    pub reads: Vec<Read>,
+    /// The rows of the tables that the present reading has finished.
+    rows_finished: u64,
+    slot: Option<(SlotFigures, Instant)>,
+    clock: LagClock,
+    /// How far the last checkpoint had read, and its last transaction.
+    position: Option<(Lsn, Option<Lsn>)>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub(super) struct Totals {
+    pub events: u64,
+    pub bytes: u64,
+    pub dead_letters: u64,
+    pub failures: u64,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(super) struct SlotFigures {
+    pub lag_bytes: u64,
+    pub lag_seconds: f64,
+    pub retained_bytes: u64,
+    /// None if the server sets no limit.
+    pub safe_wal_bytes: Option<i64>,
+    pub invalidated: bool,
+}
+
+/// An unfinished backfill.
+#[derive(Debug)]
+pub(super) struct Read {
+    pub table: u32,
+    pub done: u64,
+    pub left: u64,
+    pub failed: bool,
+    /// It rereads single rows.
+    pub routine: bool,
+}
+
+impl Facts {
+    pub fn slot(&self) -> Option<SlotFigures> {
+        self.slot.filter(|(_, seen)| seen.elapsed() < SLOT_FRESH).map(|(figures, _)| figures)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let lag = self.slot.map_or(0.0, |(figures, _)| figures.lag_seconds);
+        self.condition.verdict(Duration::from_secs_f64(lag), Instant::now())
+    }
+
+    pub fn rows_done(&self) -> u64 {
+        self.rows_finished + self.reads.iter().map(|read| read.done).sum::<u64>()
+    }
+
+    pub fn rows_left(&self) -> u64 {
+        self.reads.iter().map(|read| read.left).sum()
+    }
 }
 
 impl Health {
     /// A loop that has not turned for `timeout` counts as stalled.
-    pub fn new(timeout: Duration) -> Self {
-        let (healthy, leader, lag, retained): (Gauge, Gauge, Gauge, Gauge) = Default::default();
-        let (events, dead_letters, failures): (Counter, Counter, Counter) = Default::default();
-        let (backfills, rows_left): (Gauge, Gauge) = Default::default();
-        let mut registry = Registry::with_prefix("walfeed");
-        registry.register("backfills", "Table reads that are not finished", backfills.clone());
-        registry.register(
-            "backfill_rows_left",
-            "An estimate of the rows that they have yet to read",
-            rows_left.clone(),
-        );
-        registry.register(
-            "healthy",
-            "Whether this instance streams or stands by, unhindered",
-            healthy.clone(),
-        );
-        registry.register(
-            "leader",
-            "Whether this instance is the one that streams",
-            leader.clone(),
-        );
-        registry.register("events", "Events that Kafka has made durable", events.clone());
-        registry.register(
-            "dead_letters",
-            "Events sent to the dead-letter topic",
-            dead_letters.clone(),
-        );
-        registry.register("failures", "Attempts that ended in an error", failures.clone());
-        registry.register_with_unit(
-            "slot_lag",
-            "WAL after the slot's confirmed position",
-            Unit::Bytes,
-            lag.clone(),
-        );
-        registry.register_with_unit(
-            "slot_retained",
-            "WAL that the slot keeps on disk",
-            Unit::Bytes,
-            retained.clone(),
-        );
-        let condition = Condition {
-            phase: Phase::Starting,
-            trouble: None,
-            hindrance: None,
-            unreadable: None,
-            beat: Instant::now(),
+    pub fn new(pipeline: &str, slot: &str, timeout: Duration) -> Self {
+        let facts = Facts {
+            condition: Condition::new(timeout, Instant::now()),
+            totals: Totals::default(),
+            commits: Histogram::new(COMMIT_BUCKETS),
+            topic_events: BTreeMap::new(),
+            last_checkpoint: None,
+            last_failure: None,
+            tables: BTreeMap::new(),
+            reads: Vec::new(),
+            rows_finished: 0,
+            slot: None,
+            clock: LagClock::default(),
+            position: None,
         };
-        Self {
-            condition: Mutex::new(condition),
-            timeout,
-            registry,
-            healthy,
-            leader,
-            events,
-            dead_letters,
-            failures,
-            lag,
-            retained,
-            backfills,
-            rows_left,
-        }
+        let (pipeline, slot_name) = (pipeline.into(), slot.into());
+        Self { pipeline, slot_name, started: Timestamp::now(), facts: Mutex::new(facts) }
     }
 
-    fn condition(&self) -> MutexGuard<'_, Condition> {
-        self.condition.lock().expect("no holder panics")
+    pub(super) fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.facts.lock().expect("no holder panics")
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.facts().condition.phase
     }
 
     /// Returns whether this is news.
     pub fn enter(&self, phase: Phase, error: Option<&Error>) -> bool {
-        self.failures.inc_by(error.is_some().into());
-        let (mut condition, trouble) = (self.condition(), error.map(Error::public));
-        let news = condition.phase != phase || condition.trouble != trouble;
-        (condition.phase, condition.trouble, condition.beat) = (phase, trouble, Instant::now());
-        news
+        let mut facts = self.facts();
+        if let Some(error) = error {
+            facts.totals.failures += 1;
+            facts.last_failure = Some((Timestamp::now(), error.into()));
+        }
+        // These are the leader's to tell.
+        if phase == Phase::Standby {
+            (facts.tables, facts.reads, facts.rows_finished, facts.position) = Default::default();
+        }
+        facts.condition.enter(phase, error.map(Trouble::from), Instant::now())
     }
 
     pub fn beat(&self) {
-        self.condition().beat = Instant::now();
+        self.facts().condition.beat = Instant::now();
     }
 
-    pub fn see_slot(&self, vitals: &Vitals, hindrance: Option<&Error>) {
-        let behind = |position: Option<Lsn>| {
-            position.map_or(0, |lsn| vitals.wal_end.bytes_since(lsn) as i64)
-        };
-        self.lag.set(behind(vitals.slot.as_ref().and_then(|slot| slot.confirmed_flush_lsn)));
-        self.retained.set(behind(vitals.slot.as_ref().and_then(|slot| slot.restart_lsn)));
-        self.condition().hindrance = hindrance.map(Error::public);
-    }
-
-    pub fn see_reading(&self, backfills: &[&Backfill]) {
-        self.backfills.set(backfills.len() as i64);
-        self.rows_left.set(backfills.iter().map(|backfill| backfill.left() as i64).sum());
-        self.condition().unreadable = backfills.iter().find_map(|backfill| backfill.error.clone());
-    }
-
-    pub fn count_events(&self, events: u64) {
-        self.events.inc_by(events);
-    }
-
-    pub fn count_dead_letter(&self) {
-        self.dead_letters.inc();
-    }
-
-    /// The phase in a word if all is well, and otherwise what is wrong.
-    pub fn verdict(&self) -> Result<&'static str, String> {
-        let condition = self.condition();
-        let trouble = condition.trouble.as_deref().unwrap_or_default();
-        match (condition.phase, &condition.hindrance) {
-            (Phase::Starting, _) => Err("starting".into()),
-            (Phase::Retrying, _) => Err(format!("retrying: {trouble}")),
-            (Phase::Stopped, _) => Err(format!("stopped: {trouble}")),
-            (Phase::Streaming, Some(hindrance)) => Err(format!("stalled: {hindrance}")),
-            _ if condition.beat.elapsed() > self.timeout => Err(format!(
-                "stalled: waiting for Kafka or PostgreSQL for {} s",
-                condition.beat.elapsed().as_secs()
-            )),
-            (Phase::Standby, _) => Ok("standby"),
-            (Phase::Streaming, None) => condition
-                .unreadable
-                .as_ref()
-                .map_or(Ok("streaming"), |why| Err(format!("incomplete: {why}"))),
+    /// Shows that the thread which polls it is not wedged.
+    pub async fn pulse(&self) -> std::convert::Infallible {
+        loop {
+            self.facts().condition.pulse = Instant::now();
+            tokio::time::sleep(Duration::from_secs(5)).await;
         }
     }
 
-    /// In the OpenMetrics text format.
-    pub fn metrics(&self) -> String {
-        self.healthy.set(self.verdict().is_ok().into());
-        self.leader.set((self.condition().phase == Phase::Streaming).into());
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry)
-            .expect("a string takes any text");
-        text
+    pub fn see_hindrance(&self, hindrance: Option<&Error>) {
+        self.facts().condition.hindrance = hindrance.map(Trouble::from);
+    }
+
+    pub fn see_slot(&self, vitals: &Vitals) {
+        let (mut facts, now, end) = (self.facts(), Instant::now(), vitals.wal_end);
+        facts.slot = vitals.slot.as_ref().map(|slot| {
+            // A slot that is being created has confirmed nothing, and owes nothing.
+            let confirmed = slot.confirmed_flush_lsn.unwrap_or(end);
+            let figures = SlotFigures {
+                lag_bytes: end.bytes_since(confirmed),
+                lag_seconds: facts.clock.look(confirmed, end, now).as_millis() as f64 / 1000.0,
+                retained_bytes: slot.restart_lsn.map_or(0, |lsn| end.bytes_since(lsn)),
+                safe_wal_bytes: slot.safe_wal_size,
+                invalidated: slot.invalidation().is_some(),
+            };
+            (figures, now)
+        });
+    }
+
+    pub fn see_tables(&self, records: &BTreeMap<u32, TableRecord>) {
+        let tables = records.iter().map(|(oid, r)| (*oid, (r.name.dotted(), r.topic.clone())));
+        let mut facts = self.facts();
+        let before = std::mem::replace(&mut facts.tables, tables.collect());
+        // Tables that come and go must not leave series behind.
+        let kept: HashSet<_> = records.values().map(|record| &record.topic).collect();
+        for (_, topic) in before.values().filter(|(_, topic)| !kept.contains(topic)) {
+            facts.topic_events.remove(topic);
+        }
+    }
+
+    pub fn see_reading(&self, backfills: &[&Backfill], rows_finished: u64) {
+        let reads = backfills.iter().map(|backfill| Read {
+            table: backfill.table,
+            done: backfill.done,
+            left: backfill.left(),
+            failed: backfill.error.is_some(),
+            routine: matches!(backfill.rows, Rows::Listed { .. }),
+        });
+        let mut facts = self.facts();
+        (facts.reads, facts.rows_finished) = (reads.collect(), rows_finished);
+        facts.condition.unreadable = backfills.iter().find_map(|backfill| backfill.error.clone());
+    }
+
+    pub fn see_commit(&self, batch: Committed<'_>) {
+        let (mut facts, now) = (self.facts(), Timestamp::now());
+        facts.commits.observe(batch.took.as_secs_f64());
+        facts.last_checkpoint = Some(now);
+        facts.totals.bytes += batch.bytes;
+        for &(topic, events) in &batch.events {
+            facts.totals.events += events;
+            *facts.topic_events.entry(topic.into()).or_default() += events;
+        }
+        let Some(progress) = batch.progress else { return };
+        let last = progress.last.as_ref().map(|mark| mark.transaction);
+        let position = (progress.read, last.map(|last| last.commit));
+        let Some(before) = facts.position.replace(position) else { return };
+        if position != before || !batch.events.is_empty() {
+            facts.condition.setback = None;
+        }
+        // A message outside a transaction has no time.
+        if let Some(last) = last.filter(|last| Some(last.commit) != before.1 && last.xid != 0) {
+            let age = u64::try_from(now.as_millisecond() - last.time.millis()).unwrap_or(0);
+            facts.clock.publish(Duration::from_millis(age), Instant::now());
+        }
+    }
+
+    pub fn count_dead_letter(&self) {
+        self.facts().totals.dead_letters += 1;
     }
 }

@@ -1,9 +1,14 @@
 //! What the process tells of itself: logs, health and metrics. None of it holds row data.
 
+mod condition;
 mod health;
 pub mod http;
+mod lag;
 pub mod log;
+mod metrics;
+mod page;
 mod progress;
 
-pub use health::{Health, Phase};
+pub use condition::Phase;
+pub use health::{Committed, Health};
 pub use progress::Progress;

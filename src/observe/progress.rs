@@ -32,6 +32,10 @@ impl Progress {
         self.run.as_ref().is_some_and(|run| run.shown.elapsed() > REDRAW)
     }
 
+    pub fn finished(&self) -> u64 {
+        self.finished
+    }
+
     pub fn finish(&mut self, rows: u64) {
         self.finished += rows;
     }

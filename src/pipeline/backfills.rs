@@ -328,6 +328,6 @@ impl<'a> Backfills<'a> {
             .filter(|backfill| !backfill.is_abandoned())
             .collect();
         self.progress.show(&live);
-        self.attempt.health.see_reading(&live);
+        self.attempt.health.see_reading(&live, self.progress.finished());
     }
 }

@@ -27,3 +27,4 @@ mod watch;
 pub use job::Job;
 pub use shutdown::Shutdown;
 pub use supervise::run;
+pub use watch::slot_during_trouble;

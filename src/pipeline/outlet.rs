@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::attempt::Attempt;
 use super::ledger::Ledger;
@@ -12,14 +13,29 @@ use crate::config::Snapshot;
 use crate::encode::{self, BadValue, Layout, Stamp};
 use crate::error::{Error, Kind, Result};
 use crate::kafka::{Admin, Producer, Record, Topic, partition_for};
+use crate::observe::Committed;
 use crate::shape::{Event, Message, Op, Plan, Recent};
 
 /// Buffers that a large row has grown are given back.
 const KEPT_BUFFER: usize = 1 << 20;
 
+/// A topic, and how many events it was sent since the last commit.
+struct Counted {
+    topic: Topic,
+    uncommitted: std::cell::Cell<u64>,
+}
+
+impl std::ops::Deref for Counted {
+    type Target = Topic;
+
+    fn deref(&self) -> &Topic {
+        &self.topic
+    }
+}
+
 pub struct Route {
     layout: Layout,
-    topic: Rc<Topic>,
+    topic: Rc<Counted>,
 }
 
 impl AsRef<Layout> for Route {
@@ -37,6 +53,7 @@ pub struct Outlet<'a> {
     pub batch_bytes: usize,
     /// How many events were sent since the last commit.
     pub uncommitted: u64,
+    uncommitted_bytes: u64,
     pub database: String,
     /// What the stream has published of the tables that are being read.
     pub recent: Recent,
@@ -44,7 +61,7 @@ pub struct Outlet<'a> {
     pub rereads: BTreeMap<u32, Rows>,
     /// The topics that were created since the tables were last recorded.
     pub created: HashSet<String>,
-    topics: HashMap<String, Rc<Topic>>,
+    topics: HashMap<String, Rc<Counted>>,
     key: Vec<u8>,
     value: Vec<u8>,
 }
@@ -56,6 +73,7 @@ impl<'a> Outlet<'a> {
         ledger: Ledger,
         database: &str,
     ) -> Self {
+        attempt.health.see_tables(&ledger.state.tables);
         let (admin, database) = (Rc::new(admin), database.into());
         let (recent, rereads, created, topics, key, value) = Default::default();
         Self {
@@ -65,6 +83,7 @@ impl<'a> Outlet<'a> {
             ledger,
             batch_bytes,
             uncommitted: 0,
+            uncommitted_bytes: 0,
             database,
             recent,
             rereads,
@@ -76,9 +95,22 @@ impl<'a> Outlet<'a> {
     }
 
     pub async fn commit(&mut self, progress: Option<Progress>) -> Result<()> {
+        let began = Instant::now();
         self.ledger.commit(&mut self.producer, progress).await?;
-        self.attempt.health.count_events(std::mem::take(&mut self.uncommitted));
+        let counts = self.topics.values().map(|topic| (&*topic.name, topic.uncommitted.take()));
+        let checkpoint = self.ledger.state.checkpoint.as_ref();
+        self.attempt.health.see_commit(Committed {
+            took: began.elapsed(),
+            events: counts.filter(|(_, events)| *events > 0).collect(),
+            bytes: std::mem::take(&mut self.uncommitted_bytes),
+            progress: checkpoint.and_then(|checkpoint| checkpoint.progress.as_ref()),
+        });
+        self.uncommitted = 0;
         Ok(())
+    }
+
+    pub fn report_tables(&self) {
+        self.attempt.health.see_tables(&self.ledger.state.tables);
     }
 
     /// Gives up what is not committed. Returns the stop that the state topic is known to hold.
@@ -144,12 +176,13 @@ impl<'a> Outlet<'a> {
                     .write(Entry::Topic(topic.name.clone(), Some(vec![topic.partitions]))),
             }
             topic.max_bytes = topic.max_bytes.min(self.producer.max_record());
-            self.topics.insert(topic.name.clone(), Rc::new(topic));
+            self.topics
+                .insert(topic.name.clone(), Rc::new(Counted { topic, uncommitted: 0.into() }));
         }
         Ok(())
     }
 
-    async fn topic(&mut self, name: &str) -> Result<Rc<Topic>> {
+    async fn topic(&mut self, name: &str) -> Result<Rc<Counted>> {
         Box::pin(self.prepare(vec![name.into()])).await?;
         Ok(self.topics[name].clone())
     }
@@ -193,7 +226,7 @@ impl<'a> Outlet<'a> {
     }
 
     /// Sends the buffers, unless they are too large for the topic.
-    async fn send(&mut self, topic: &Topic, partition: Option<u32>) -> Result<()> {
+    async fn send(&mut self, topic: &Counted, partition: Option<u32>) -> Result<()> {
         let partition = partition.unwrap_or_else(|| partition_for(&self.key, topic.partitions));
         let value = Some(self.value.as_slice()).filter(|value| !value.is_empty());
         let record = Record { topic: &topic.name, partition, key: &self.key, value };
@@ -203,6 +236,8 @@ impl<'a> Outlet<'a> {
                 .with_fix("raise the topic's max.message.bytes and run `walfeed reset`; or set --dead-letter-topic"));
         }
         self.uncommitted += u64::from(value.is_some());
+        self.uncommitted_bytes += (self.key.len() + self.value.len()) as u64;
+        topic.uncommitted.update(|events| events + u64::from(value.is_some()));
         self.producer.send(record).await
     }
 

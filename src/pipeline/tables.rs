@@ -143,6 +143,7 @@ impl Tables {
         let topics = planner.scope.targets.values().filter(|target| !target.memberships.is_empty());
         outlet.prepare(topics.map(|target| planner.rules.topic(&target.name)).collect()).await?;
         self.record(planner, outlet);
+        outlet.report_tables();
         if std::mem::take(&mut self.reselected) {
             outlet.ledger.write(Entry::Patterns(self.selection.clone()));
         }

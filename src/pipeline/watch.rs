@@ -5,17 +5,20 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Job;
 use super::attempt::Attempt;
 use super::seat::answered;
 use crate::change::catalog::Catalog;
 use crate::checkpoint::State;
 use crate::error::{Error, Kind, Result};
 use crate::kafka::{Admin, StateTopic};
+use crate::observe::{Health, Phase};
 use crate::postgres::connect::Sql;
 use crate::postgres::{self, slot::Vitals};
 use crate::shape::Rules;
 
 const STATE_PERIOD: Duration = Duration::from_secs(1);
+const RECONNECT: Duration = Duration::from_secs(4);
 const CATALOG_PERIOD: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -56,8 +59,32 @@ pub async fn slot(attempt: &Attempt<'_>, sql: &Sql, sightings: &RefCell<Sighting
         if let Some(hindrance) = hindrance.as_ref().filter(|_| waited == 5) {
             tracing::warn!("{hindrance}");
         }
-        attempt.health.see_slot(&vitals, hindrance.as_ref());
+        attempt.health.see_hindrance(hindrance.as_ref());
+        attempt.health.see_slot(&vitals);
         sightings.borrow_mut().vitals = Some(vitals);
+    }
+}
+
+/// Keeps the slot's figures true while attempts fail or wait, which is when WAL piles up. It has a
+/// session of its own, and only then.
+pub async fn slot_during_trouble(job: Job, health: Arc<Health>) {
+    let troubled = || matches!(health.phase(), Phase::Retrying | Phase::Stopped);
+    let watch = async || {
+        let sql = job.connector.connect().await?;
+        while troubled() {
+            let vitals = postgres::slot::vitals(&sql, &job.slot);
+            health.see_slot(&answered(job.timeout, &sql, vitals).await?);
+        }
+        Ok::<_, Error>(())
+    };
+    loop {
+        tokio::time::sleep(STATE_PERIOD).await;
+        if troubled()
+            && let Err(error) = watch().await
+        {
+            tracing::debug!("the slot cannot be watched: {error}");
+            tokio::time::sleep(RECONNECT).await;
+        }
     }
 }
 

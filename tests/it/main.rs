@@ -11,6 +11,7 @@ mod gaps;
 mod harness;
 mod kafka_security;
 mod leadership;
+mod monitoring;
 mod poison;
 mod positions;
 mod producing;

@@ -3,7 +3,7 @@
 use super::{Walfeed, eventually, http_get};
 
 pub struct Probe {
-    address: String,
+    pub address: String,
 }
 
 impl Probe {
@@ -29,10 +29,15 @@ impl Probe {
         })
     }
 
+    /// Waits for a metric to be there, and rounds it up. `name` includes any labels.
     #[track_caller]
     pub fn metric(&self, name: &str) -> u64 {
+        eventually(name, || self.try_metric(name)).ceil() as u64
+    }
+
+    pub fn try_metric(&self, name: &str) -> Option<f64> {
         let metrics = self.get("/metrics").1;
         let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        value.expect(name).parse().unwrap()
+        value.map(|value| value.parse().unwrap())
     }
 }
