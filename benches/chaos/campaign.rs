@@ -43,9 +43,10 @@ pub fn run(world: &'static World, plan: &[Fault]) -> Tally {
             world.wait_for_progress_since(last_strike);
             tally.longest_wait = tally.longest_wait.max(waiting.elapsed());
         }
-        if fault.cue == Cue::Backfill && !world.options.stream_only {
+        if matches!(fault.cue, Cue::Request | Cue::Rows) && !world.options.stream_only {
             let since = if number == 1 { 0 } else { journal::now() };
-            if number == 1 || request_backfill(world, &mut tally) {
+            let reading = number == 1 || request_backfill(world, &mut tally);
+            if reading && fault.cue == Cue::Rows {
                 eventually_within(LONGEST_PAUSE, "a table's rows to be published", || {
                     world.fleet.assert_sound();
                     world.consumer.latest_read() > since

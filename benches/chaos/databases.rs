@@ -3,7 +3,10 @@
 //! The standby is asynchronous, so a promotion loses the last commits. `synchronized_standby_slots`
 //! is all that keeps those out of Kafka.
 
-use std::sync::Mutex;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use crate::support::*;
 use crate::world::SLOT;
@@ -39,6 +42,7 @@ impl Databases {
         let db = primary.database();
         let standby = standby_of(&primary);
         let proxies = [Proxy::to(primary.port()), Proxy::to(standby.port())];
+        proxies.iter().for_each(slow_down_copy);
         Databases {
             db,
             proxies,
@@ -98,4 +102,21 @@ impl Databases {
 
 fn standby_of(primary: &Postgres) -> Postgres {
     primary.standby().physical_slot(primary, STANDBY_SLOT).start()
+}
+
+/// Holds table reads to 500 kB/s, so that faults can fall inside them however fast the build is.
+fn slow_down_copy(proxy: &Proxy) {
+    let readers = Arc::new(Mutex::new(HashSet::new()));
+    proxy.intercept(move |connection, direction| {
+        let readers = readers.clone();
+        move |chunk: &mut Vec<u8>| match direction {
+            Direction::ToServer if chunk.windows(5).any(|word| word == b"COPY ") => {
+                readers.lock().unwrap().insert(connection);
+            }
+            Direction::ToClient if readers.lock().unwrap().contains(&connection) => {
+                thread::sleep(Duration::from_micros(2 * chunk.len() as u64));
+            }
+            _ => {}
+        }
+    });
 }

@@ -102,8 +102,10 @@ pub enum Cue {
     Overlap,
     /// A change committed after the fault before has reached the consumer.
     Progress,
-    /// That, and then the first rows of the snapshot or of a new backfill.
-    Backfill,
+    /// That, and then a backfill has been asked for.
+    Request,
+    /// That, and then its first rows have arrived. The first fault has the initial snapshot's.
+    Rows,
 }
 
 /// Every kind comes once before any comes twice.
@@ -118,7 +120,8 @@ pub fn from_seed(seed: u64, count: usize) -> Vec<Fault> {
             .pop()
             .unwrap_or_else(|| KINDS.choose_weighted(&mut rng, |entry| entry.1).unwrap().0);
         let (cue, longest_delay) = match rng.random_range(0..100) {
-            _ if index == 0 || index % 20 == 10 => (Cue::Backfill, 20),
+            _ if index == 0 || index % 30 == 10 => (Cue::Rows, 20),
+            _ if index % 30 == 25 => (Cue::Request, 1000),
             0..35 => (Cue::Overlap, 500),
             _ => (Cue::Progress, 100),
         };

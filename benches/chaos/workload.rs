@@ -20,12 +20,13 @@ const DOCUMENTS: i64 = 30;
 const OPENING_BALANCE: i64 = 1000;
 pub const TOTAL: i64 = ACCOUNTS * OPENING_BALANCE;
 
-/// The arguments of `walfeed snapshot`, taken in turn.
-pub const BACKFILLS: [&[&str]; 4] = [
+/// The arguments of `walfeed snapshot`, taken in turn. Their number is odd, so that each meets both cues.
+pub const BACKFILLS: [&[&str]; 5] = [
     &["--table", "public.accounts"],
     &["--table", "public.accounts", "--where", "id % 2 = 0"],
     &["--table", "public.ledger"],
     &["--table", "public.accounts", "--where", "id < 5000"],
+    &["--table", "public.accounts", "--table", "public.documents"],
 ];
 
 static STOP: AtomicBool = AtomicBool::new(false);
