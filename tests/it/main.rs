@@ -16,6 +16,7 @@ mod poison;
 mod positions;
 mod producing;
 mod publications;
+mod rotation;
 mod snapshots;
 mod stalls;
 mod streaming;
