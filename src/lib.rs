@@ -10,6 +10,7 @@
 //!
 //! The library exists for the binary and its tests. It is no stable interface.
 
+pub mod aws;
 pub mod change;
 pub mod checkpoint;
 pub mod cli;

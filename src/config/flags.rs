@@ -7,7 +7,7 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::Serialize;
 
-use super::settings::{Delivery, Format, LogFormat, Origin, Snapshot};
+use super::settings::{Auth, Delivery, Format, LogFormat, Origin, Snapshot};
 use crate::change::Plugin;
 
 #[derive(Default, Args, Serialize)]
@@ -26,6 +26,12 @@ pub struct CommonFlags {
     /// A file that holds the PostgreSQL password
     #[arg(long, env = "WALFEED_POSTGRES_PASSWORD_FILE", value_name = "FILE")]
     pub postgres_password_file: Option<PathBuf>,
+    /// aws-iam signs in to Amazon RDS with tokens instead of a password [default: standard]
+    #[arg(long, env = "WALFEED_POSTGRES_AUTH", ignore_case = true, value_name = "WAY")]
+    pub postgres_auth: Option<Auth>,
+    /// The region for aws-iam, if not that of AWS_REGION, the profile or the instance
+    #[arg(long, env = "WALFEED_AWS_REGION", value_name = "REGION")]
+    pub aws_region: Option<String>,
     /// How long a server may be silent before it is given up [default: 15]
     #[arg(long, env = "WALFEED_TIMEOUT_SECONDS", value_name = "N")]
     pub timeout_seconds: Option<u32>,
@@ -40,6 +46,9 @@ pub struct KafkaFlags {
     /// Kafka's brokers, as host:port,host:port
     #[arg(long, env = "WALFEED_KAFKA", hide_env_values = true, value_name = "BROKERS")]
     pub kafka: Option<String>,
+    /// aws-iam signs in to Amazon MSK with tokens [default: standard]
+    #[arg(long, env = "WALFEED_KAFKA_AUTH", ignore_case = true, value_name = "WAY")]
+    pub kafka_auth: Option<Auth>,
     /// A librdkafka property; or set WALFEED_KAFKA_PROPERTY_SASL_PASSWORD and the like
     #[arg(long, short = 'X', value_name = "NAME=VALUE")]
     #[serde(skip)]

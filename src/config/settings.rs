@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::aws::Signer;
 use crate::change::Plugin;
 use crate::error::{Error, Result};
 use crate::kafka::{Cluster, Properties, Secret, TopicSettings};
@@ -56,6 +57,14 @@ pub enum LogFormat {
     Json,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Auth {
+    #[default]
+    Standard,
+    AwsIam,
+}
+
 /// Java-style properties. Their dotted names need no quotes, nor do numbers and booleans.
 #[derive(Clone, Default)]
 pub struct Dotted(pub BTreeMap<String, String>);
@@ -94,7 +103,10 @@ pub struct Settings {
     name: Option<String>,
     postgres: Option<String>,
     postgres_password_file: Option<PathBuf>,
+    postgres_auth: Auth,
     kafka: Option<String>,
+    kafka_auth: Auth,
+    aws_region: Option<String>,
     pub(super) kafka_properties: Dotted,
     kafka_property_files: Dotted,
     slot: Option<String>,
@@ -228,12 +240,25 @@ impl Settings {
         self.postgres.is_some() || variables.iter().any(|name| std::env::var_os(name).is_some())
     }
 
+    /// It gives up on credentials before a connection would, so that the error names them.
+    fn signer(&self, auth: Auth) -> Result<Option<Signer>> {
+        let (region, patience) = (self.aws_region.as_deref(), self.timeout()? * 2 / 3);
+        (auth == Auth::AwsIam).then(|| Signer::new(region, patience)).transpose()
+    }
+
     pub fn connector(&self, purpose: &str) -> Result<Connector> {
         if !self.has_postgres() {
             return Err(missing("postgres", "postgres://user@host/database"));
         }
         let text = self.postgres.as_deref().unwrap_or_default();
-        let endpoint = Endpoint::parse(text, self.postgres_password_file.clone())?;
+        let mut endpoint = Endpoint::parse(text, self.postgres_password_file.clone())?;
+        if let Some(signer) = self.signer(self.postgres_auth)? {
+            if self.postgres_password_file.is_some() {
+                return Err(Error::usage("postgres_auth aws-iam uses no postgres_password_file")
+                    .with_fix("leave out one of the two"));
+            }
+            endpoint = endpoint.with_iam(signer)?;
+        }
         Ok(Connector {
             endpoint,
             application_name: format!("walfeed {purpose}"),
@@ -265,9 +290,19 @@ impl Settings {
         let files =
             self.kafka_property_files.0.iter().map(|(name, path)| (name.clone(), path.into()));
         let properties = Properties { values: values.collect(), files: files.collect() };
-        properties.check().map_err(|error| error.with_kind(crate::error::Kind::Usage))?;
+        let iam = self.signer(self.kafka_auth)?;
+        let usage = |error: Error| error.with_kind(crate::error::Kind::Usage);
+        let properties =
+            if iam.is_some() { properties.for_iam().map_err(usage)? } else { properties };
+        properties.check().map_err(usage)?;
         let client_id = format!("walfeed.{}", self.name()?);
-        Ok(Cluster { brokers: brokers.join(","), properties, client_id, timeout: self.timeout()? })
+        Ok(Cluster {
+            brokers: brokers.join(","),
+            properties,
+            iam,
+            client_id,
+            timeout: self.timeout()?,
+        })
     }
 
     pub fn topic_settings(&self) -> TopicSettings {

@@ -74,9 +74,9 @@ impl Admin {
         // Nothing takes the admin client's reports off its queue.
         let mut quiet = config.clone();
         quiet.remove("debug").remove("statistics.interval.ms");
-        let admin = Handle::create(&quiet, Witness::default())?;
+        let admin = cluster.client(&quiet, Witness::default())?;
         config.set("isolation.level", "read_uncommitted").remove("group.id");
-        let probe = Handle::create(&config, Witness::default())?;
+        let probe = cluster.client(&config, Witness::default())?;
         Ok(Self { admin, probe, timeout: cluster.timeout })
     }
 

@@ -4,12 +4,16 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rdkafka::admin::AdminClient;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext};
+use tokio::task::JoinHandle;
 
+use super::iam;
 use super::properties::{Properties, refused};
+use crate::aws::Signer;
 use crate::error::{Error, Kind, Result};
 
 const UNREACHABLE: &str =
@@ -19,6 +23,8 @@ const UNREACHABLE: &str =
 pub struct Cluster {
     pub brokers: String,
     pub properties: Properties,
+    /// Signs the tokens for Amazon MSK.
+    pub iam: Option<Signer>,
     pub client_id: String,
     /// How long to wait for an answer.
     pub timeout: Duration,
@@ -36,6 +42,51 @@ impl Cluster {
         set_default(&mut config, &["enable.metrics.push"], "false");
         Ok(config)
     }
+
+    pub(super) fn client<T>(&self, config: &ClientConfig, context: T::Context) -> Result<Handle<T>>
+    where
+        T: Client + FromClientConfigAndContext<T::Context>,
+    {
+        // A certificate file that is being replaced is no reason to exit.
+        let unusable = |error| refused(error).with_kind(Kind::Operator);
+        let client: Arc<T> = Arc::new(config.create_with_context(context).map_err(unusable)?);
+        let tokens = self.iam.clone();
+        let tokens = tokens.map(|iam| tokio::spawn(iam::supply(Arc::downgrade(&client), iam)));
+        Ok(Handle { client: Some(client), tokens })
+    }
+}
+
+/// What rdkafka's kinds of client have in common.
+pub(super) trait Client: Send + Sync + 'static {
+    type Context: ClientContext;
+
+    fn base(&self) -> &rdkafka::client::Client<Self::Context>;
+
+    fn witness(&self) -> &Witness;
+}
+
+impl Client for AdminClient<Witness> {
+    type Context = Witness;
+
+    fn base(&self) -> &rdkafka::client::Client<Witness> {
+        self.inner()
+    }
+
+    fn witness(&self) -> &Witness {
+        self.inner().context()
+    }
+}
+
+impl Client for BaseConsumer<Witness> {
+    type Context = Witness;
+
+    fn base(&self) -> &rdkafka::client::Client<Witness> {
+        self.client()
+    }
+
+    fn witness(&self) -> &Witness {
+        self.context()
+    }
 }
 
 /// Sets a property unless the user has, under any of its names.
@@ -46,21 +97,15 @@ pub(super) fn set_default(config: &mut ClientConfig, names: &[&str], value: &str
 }
 
 /// A client that is closed in the background, since closing waits for brokers that may be gone.
-pub(super) struct Handle<T: Send + Sync + 'static>(Option<Arc<T>>);
+pub(super) struct Handle<T: Send + Sync + 'static> {
+    client: Option<Arc<T>>,
+    tokens: Option<JoinHandle<()>>,
+}
 
 impl<T: Send + Sync + 'static> Handle<T> {
-    pub fn create<C: ClientContext>(config: &ClientConfig, context: C) -> Result<Self>
-    where
-        T: FromClientConfigAndContext<C>,
-    {
-        // A certificate file that is being replaced is no reason to exit.
-        let unusable = |error| refused(error).with_kind(Kind::Operator);
-        Ok(Self(Some(Arc::new(config.create_with_context(context).map_err(unusable)?))))
-    }
-
     /// Runs one of librdkafka's blocking calls without blocking the caller's thread.
     pub async fn call<R: Send + 'static>(&self, call: impl FnOnce(&T) -> R + Send + 'static) -> R {
-        let client = self.0.clone().expect("a handle has its client until it is dropped");
+        let client = self.client.clone().expect("a handle has its client until it is dropped");
         let result = tokio::task::spawn_blocking(move || call(&client)).await;
         result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
@@ -70,13 +115,14 @@ impl<T: Send + Sync + 'static> Deref for Handle<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_ref().expect("a handle has its client until it is dropped")
+        self.client.as_ref().expect("a handle has its client until it is dropped")
     }
 }
 
 impl<T: Send + Sync + 'static> Drop for Handle<T> {
     fn drop(&mut self) {
-        let client = self.0.take();
+        self.tokens.iter().for_each(JoinHandle::abort);
+        let client = self.client.take();
         std::thread::spawn(move || drop(client));
     }
 }
@@ -85,6 +131,8 @@ impl<T: Send + Sync + 'static> Drop for Handle<T> {
 #[derive(Default)]
 pub(super) struct Witness {
     last: Mutex<Option<(Code, String)>>,
+    /// Under IAM, whether the latest token could be made. Without one no connection is tried.
+    token: Mutex<Option<Result<()>>>,
 }
 
 impl Witness {
@@ -109,17 +157,34 @@ impl Witness {
                 | Code::Fatal
         );
         match self.last.lock().expect("no holder panics").take() {
+            _ if vague && let Some(Err(error)) = self.token() => error,
             Some((code, detail)) if vague => {
-                classify(code, format!("{reason}; last error: {detail}"))
+                self.classify(code, format!("{reason}; last error: {detail}"))
             }
-            _ => classify(code, reason),
+            _ => self.classify(code, reason),
         }
     }
 
     /// Why a connection last failed, unless that has been told or has passed.
     pub fn last(&self) -> Option<Error> {
+        if let Some(Err(error)) = self.token() {
+            return Some(error);
+        }
         let (code, reason) = self.last.lock().expect("no holder panics").clone()?;
-        Some(classify(code, reason))
+        Some(self.classify(code, reason))
+    }
+
+    fn classify(&self, code: Code, reason: String) -> Error {
+        let error = classify(code, reason);
+        if self.token().is_some() { iam::advise(code, error) } else { error }
+    }
+
+    fn token(&self) -> Option<Result<()>> {
+        self.token.lock().expect("no holder panics").clone()
+    }
+
+    pub fn note_token(&self, outcome: Result<()>) {
+        *self.token.lock().expect("no holder panics") = Some(outcome);
     }
 
     fn remember(&self, code: Code, reason: &str) {

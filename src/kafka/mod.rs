@@ -2,6 +2,7 @@
 
 mod admin;
 mod client;
+mod iam;
 mod partition;
 mod producer;
 mod properties;

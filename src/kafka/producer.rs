@@ -22,7 +22,7 @@ use rdkafka::producer::{
 use rdkafka::{ClientContext, Message};
 use tokio::sync::Notify;
 
-use super::client::{Cluster, Handle, Witness, set_default};
+use super::client::{Client, Cluster, Handle, Witness, set_default};
 use super::properties::PRODUCER;
 use crate::checkpoint::Entry;
 use crate::error::{Error, Result};
@@ -51,7 +51,7 @@ impl Record<'_> {
 }
 
 #[derive(Default)]
-struct Deliveries {
+pub(super) struct Deliveries {
     witness: Witness,
     acknowledged: AtomicUsize,
     /// The value of `acknowledged` that the sender waits for.
@@ -90,6 +90,18 @@ impl ProducerContext for Deliveries {
                 self.wake.notify_one();
             }
         }
+    }
+}
+
+impl Client for ThreadedProducer<Deliveries> {
+    type Context = Deliveries;
+
+    fn base(&self) -> &rdkafka::client::Client<Deliveries> {
+        self.client()
+    }
+
+    fn witness(&self) -> &Witness {
+        &self.context().witness
     }
 }
 
@@ -133,7 +145,7 @@ impl Producer {
             config.set("transactional.id", id).set("debug", debug);
         }
         let producer = Self {
-            client: Handle::create(&config, Deliveries::default())?,
+            client: cluster.client(&config, Deliveries::default())?,
             transactional: transactional_id.is_some(),
             in_transaction: false,
             sent: 0,

@@ -32,7 +32,7 @@ impl Replay {
             .set("auto.offset.reset", "earliest")
             .set("fetch.wait.max.ms", "1");
         Ok(Self {
-            consumer: Handle::create(&config, Witness::default())?,
+            consumer: cluster.client(&config, Witness::default())?,
             timeout: cluster.timeout,
         })
     }

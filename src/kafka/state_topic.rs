@@ -75,7 +75,7 @@ impl StateTopic {
             .set("enable.auto.commit", "false")
             .set("auto.offset.reset", "earliest")
             .set("fetch.wait.max.ms", "10");
-        let consumer = Handle::create(&config, Witness::default())?;
+        let consumer = cluster.client(&config, Witness::default())?;
         Ok(Self {
             name: name.into(),
             consumer,

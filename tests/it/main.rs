@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "aws")]
+mod aws;
 mod bad_input;
 mod configuration_docs;
 mod connecting;

@@ -66,9 +66,9 @@ impl Kafka {
         let mut command = Command::new("java");
         command
             .args(JVM_FLAGS)
-            .args(flags)
             .arg("-cp")
             .arg(installed("TEST_KAFKA_LIBS").join("*"))
+            .args(flags)
             .arg(class);
         command
     }

@@ -162,11 +162,14 @@ fn status_field(pid: u32, name: &str) -> Option<String> {
 /// Keeps the developer's own PostgreSQL and walfeed settings away from `command`.
 pub(super) fn clear_settings(command: &mut Command) -> &mut Command {
     for (name, _) in std::env::vars_os() {
-        if ["PG", "WALFEED_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["PG", "WALFEED_", "AWS_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }
-    command
+    command.env("AWS_EC2_METADATA_DISABLED", "true")
 }
 
 /// The end of a log, for a failure report.

@@ -11,10 +11,10 @@ use postgres_protocol::authentication::sasl::{
 use postgres_protocol::message::frontend;
 
 use super::endpoint::Config;
-use super::failure;
 use super::parameters::{Parameters, invalid};
 use super::socket::Host;
 use super::wire::{self, Wire};
+use super::{failure, iam};
 use crate::error::{Error, Result};
 
 // The codes of the server's Authentication messages.
@@ -92,18 +92,25 @@ pub(super) async fn authenticate(
         config.passwords.find(host, &config.database, &config.user)
     };
     let (code, body) = request(wire, config).await?;
-    match code {
-        OK => return config.policy.permit("none", false),
-        CLEARTEXT => {
+    match (code, &config.iam) {
+        (OK, _) => return config.policy.permit("none", false),
+        (CLEARTEXT, Some(signer)) => {
+            config.policy.permit("password", false)?;
+            let token = signer.rds(&host.name, host.port, &config.user).await?;
+            wire.send(|out| frontend::password_message(token.text.as_bytes(), out)).await?;
+            return expect(wire, config, OK).await.map(drop).map_err(iam::refused);
+        }
+        (MD5 | SASL, Some(_)) => return Err(iam::not_enabled(config)),
+        (CLEARTEXT, None) => {
             let password = password("password", false)?;
             wire.send(|out| frontend::password_message(&password, out)).await?;
         }
-        MD5 => {
+        (MD5, None) => {
             let salt = body[..].try_into().map_err(|_| failure::malformed("a bad MD5 salt"))?;
             let hash = md5_hash(config.user.as_bytes(), &password("md5", false)?, salt);
             wire.send(|out| frontend::password_message(hash.as_bytes(), out)).await?;
         }
-        SASL => {
+        (SASL, None) => {
             let offers = |mechanism| wire::strings(&body).any(|offer| offer == mechanism);
             let end_point = end_point.filter(|_| config.policy.binding != Binding::Disable);
             let (mechanism, binding) = match end_point {

@@ -13,6 +13,7 @@ use super::socket::{DEFAULT_SOCKET_DIRECTORY, Host, TcpOptions};
 use super::target::{self, Target};
 use super::tls::Tls;
 use super::{Session, Sql};
+use crate::aws::Signer;
 use crate::error::{Error, Result};
 
 const DEFAULT_PORT: u16 = 5432;
@@ -29,6 +30,8 @@ pub(super) struct Config {
     pub options: Option<String>,
     pub application_name: Option<String>,
     pub passwords: Passwords,
+    /// Signs tokens that take the place of every password.
+    pub iam: Option<Signer>,
     pub policy: Policy,
     pub tls: Tls,
     pub tcp: TcpOptions,
@@ -71,6 +74,7 @@ impl Endpoint {
             options: owned("options"),
             application_name: owned("application_name"),
             passwords: Passwords::new(&parameters, password_file),
+            iam: None,
             policy: Policy::new(&parameters)?,
             tls: Tls::new(&parameters)?,
             tcp: TcpOptions::new(&parameters)?,

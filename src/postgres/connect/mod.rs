@@ -12,6 +12,7 @@ mod authenticate;
 mod endpoint;
 mod failure;
 mod frame;
+mod iam;
 mod parameters;
 mod password;
 mod replication;
