@@ -4,6 +4,7 @@ mod confirm;
 mod reset;
 mod run;
 mod skip;
+mod slots;
 mod snapshot;
 mod status;
 mod tail;
@@ -36,6 +37,7 @@ enum Command {
     Run(Box<run::Arguments>),
     Tail(tail::Arguments),
     Status(status::Arguments),
+    Slots(slots::Arguments),
     Snapshot(snapshot::Arguments),
     Verify(verify::Arguments),
     Skip(skip::Arguments),
@@ -75,6 +77,7 @@ fn execute(arguments: Arguments) -> Result<()> {
             Command::Run(arguments) => run::main(*arguments).await,
             Command::Tail(arguments) => tail::main(arguments).await,
             Command::Status(arguments) => status::main(arguments).await,
+            Command::Slots(arguments) => slots::main(arguments).await,
             Command::Snapshot(arguments) => snapshot::main(arguments).await,
             Command::Verify(arguments) => verify::main(arguments).await,
             Command::Skip(arguments) => skip::main(arguments).await,

@@ -1,19 +1,31 @@
+use std::io::{self, Write};
+use std::time::Duration;
+
 use serde::Serialize;
 use serde_json::json;
+use terminal_size::{Height, Width, terminal_size_of};
 
 use crate::config::{CommonFlags, KafkaFlags};
-use crate::error::{Error, Printable, Result};
-use crate::kafka::StateTopic;
+use crate::error::Result;
+use crate::observe::status::Observer;
 
-/// Show a pipeline's position, what has stopped it, and what was skipped or reset
+const WATCH_PERIOD: Duration = Duration::from_secs(1);
+
+/// Show how a pipeline is doing, whether it runs or not. Exits 1 if it needs an operator
 #[derive(clap::Args, Serialize)]
 #[command(after_help = "Examples:
-  walfeed status --name shop --kafka broker:9092")]
+  walfeed status --name shop --kafka broker:9092
+  walfeed status --name shop --kafka broker:9092 --postgres postgres://app@db/shop --watch
+  walfeed status --config walfeed.toml --json | jq .lag_bytes")]
 pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     #[serde(skip)]
     json: bool,
+    /// Show it anew every second, until Ctrl-C
+    #[arg(long, short)]
+    #[serde(skip)]
+    watch: bool,
     #[command(flatten)]
     #[serde(flatten)]
     common: CommonFlags,
@@ -24,33 +36,39 @@ pub struct Arguments {
 
 pub async fn main(arguments: Arguments) -> Result<()> {
     let settings = super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?;
-    let state = StateTopic::look(&settings.cluster()?, &settings.state_topic()?).await?;
-    let position =
-        state.checkpoint.as_ref().and_then(|checkpoint| Some(checkpoint.progress.as_ref()?.read));
-    let (skips, resets): (Vec<_>, Vec<_>) =
-        (state.skips.values().collect(), state.resets.values().collect());
-    if arguments.json {
-        super::print(
-            json!({"position": position, "stop": state.stop, "backfills": state.backfills.values().map(|b| json!({"table": b.table, "done": b.done, "expected": b.expected, "error": b.error})).collect::<Vec<_>>(), "skips": skips, "resets": resets}),
-        )?;
-    } else {
-        super::print(format!(
-            "position  {}",
-            position.map_or("none yet".into(), |lsn| lsn.to_string())
-        ))?;
-        for (what, note) in skips
-            .iter()
-            .map(|skip| ("skip", &skip.note))
-            .chain(resets.iter().map(|note| ("reset", *note)))
-        {
-            super::print(format!(
-                "{what:<8}  {} by {}: {}",
-                note.at,
-                Printable(&note.by),
-                Printable(&note.cause)
-            ))?;
+    let mut observer = Observer::new(&settings)?;
+    observer.measure().await;
+    loop {
+        let report = observer.report();
+        let screen =
+            terminal_size_of(io::stdout()).map(|(Width(w), Height(h))| (w.into(), h.into()));
+        let lines = match arguments.json {
+            true => vec![json!(report).to_string()],
+            // Writing in the last column would keep the rest of the line from being cleared.
+            false => report.lines(screen.map_or(usize::MAX, |(width, _): (usize, _)| width - 1)),
+        };
+        if !arguments.watch {
+            super::print(lines.join("\n"))?;
+            return report.outcome();
         }
+        let frame = match screen {
+            _ if arguments.json => lines.concat() + "\n",
+            None => lines.join("\n") + "\n\n",
+            Some((_, height)) => overwrite(lines, height),
+        };
+        if io::stdout().write_all(frame.as_bytes()).and_then(|()| io::stdout().flush()).is_err() {
+            return Ok(());
+        }
+        tokio::time::sleep(WATCH_PERIOD).await;
+        observer.look().await;
     }
-    let Some(stop) = &state.stop else { return Ok(()) };
-    Err(stop.fix.iter().fold(Error::operator(format!("stopped: {}", stop.cause)), Error::with_fix))
+}
+
+/// Writes over the screen without clearing it first, which would flicker. The top stays in view.
+fn overwrite(mut lines: Vec<String>, height: usize) -> String {
+    if lines.len() >= height {
+        lines.truncate(height.saturating_sub(2));
+        lines.push("...".into());
+    }
+    format!("\x1b[H{}\x1b[K\n\x1b[J", lines.join("\x1b[K\n"))
 }

@@ -7,5 +7,7 @@ mod variables;
 
 pub use flags::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags};
 pub use load::load;
-pub use settings::{Delivery, Format, LogFormat, Origin, Settings, Snapshot};
+pub use settings::{
+    Delivery, Format, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,
+};
 pub use variables::check_variables;

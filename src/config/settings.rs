@@ -118,7 +118,7 @@ pub struct Settings {
     exclude_tables: Vec<String>,
     insert_only: Vec<String>,
     table: BTreeMap<String, TableOptions>,
-    publications: Vec<String>,
+    pub publications: Vec<String>,
     pub message_prefixes: Vec<String>,
     pub plugin: Option<Plugin>,
     origin: Origin,
@@ -153,6 +153,26 @@ fn topic(setting: &str, name: String) -> Result<String> {
         .with_fix("use up to 249 letters, digits, dots, dashes and underscores"))
 }
 
+pub fn slot_name(slot: String) -> Result<String> {
+    if slot.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+        && (1..64).contains(&slot.len())
+    {
+        return Ok(slot);
+    }
+    Err(Error::usage(format!("{slot:?} cannot be a slot's name"))
+        .with_fix("use up to 63 lower-case letters, digits and underscores"))
+}
+
+/// What a pipeline calls its slot and its publication, unless it is told otherwise.
+pub fn own_name(pipeline: &str) -> String {
+    format!("walfeed_{}", pipeline.replace('-', "_"))
+}
+
+/// The two publications that walfeed makes if it is given none: main, and insert-only.
+pub fn own_publications(pipeline: &str) -> Vec<String> {
+    vec![own_name(pipeline), format!("{}$inserts", own_name(pipeline))]
+}
+
 impl Settings {
     pub fn name(&self) -> Result<&str> {
         let name = self.name.as_deref().ok_or_else(|| missing("name", "shop"))?;
@@ -165,7 +185,7 @@ impl Settings {
     }
 
     fn own_name(&self) -> Result<String> {
-        Ok(format!("walfeed_{}", self.name()?.replace('-', "_")))
+        Ok(own_name(self.name()?))
     }
 
     /// The slot, if the user has named one.
@@ -174,19 +194,11 @@ impl Settings {
     }
 
     pub fn slot(&self) -> Result<String> {
-        let slot = self.slot.clone().map_or_else(|| self.own_name(), Ok)?;
-        if slot.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
-            && (1..64).contains(&slot.len())
-        {
-            return Ok(slot);
-        }
-        Err(Error::usage(format!("{slot:?} cannot be a slot's name"))
-            .with_fix("use up to 63 lower-case letters, digits and underscores"))
+        slot_name(self.slot.clone().map_or_else(|| self.own_name(), Ok)?)
     }
 
-    /// The two publications that walfeed makes if it is given none: main, and insert-only.
     pub fn own_publications(&self) -> Result<Vec<String>> {
-        Ok(vec![self.own_name()?, format!("{}$inserts", self.own_name()?)])
+        Ok(own_publications(self.name()?))
     }
 
     pub fn state_topic(&self) -> Result<String> {

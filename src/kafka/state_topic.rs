@@ -52,6 +52,12 @@ impl StateTopic {
 
     /// The state as it is now, for a command that is not the pipeline's leader.
     pub async fn look(cluster: &Cluster, name: &str) -> Result<Arc<State>> {
+        let (admin, mut topic) = Self::open(cluster, name).await?;
+        topic.glance(&admin).await
+    }
+
+    /// The topic of a pipeline that has run, for looking at it again and again.
+    pub async fn open(cluster: &Cluster, name: &str) -> Result<(Admin, Self)> {
         let admin = Admin::new(cluster)?;
         if !admin.exists(name).await? {
             return Err(Error::operator(format!(
@@ -59,7 +65,7 @@ impl StateTopic {
             ))
             .with_fix("check --name and --kafka"));
         }
-        Self::new(cluster, name)?.glance(&admin).await
+        Ok((admin, Self::new(cluster, name)?))
     }
 
     pub fn new(cluster: &Cluster, name: &str) -> Result<Self> {

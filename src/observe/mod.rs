@@ -8,6 +8,8 @@ pub mod log;
 mod metrics;
 mod page;
 mod progress;
+pub mod slots;
+pub mod status;
 
 pub use condition::Phase;
 pub use health::{Committed, Health};

@@ -13,7 +13,7 @@ use crate::encode::{Layout, Stamp};
 use crate::error::{Error, Kind, Result};
 use crate::postgres::server;
 use crate::shape::{Event, Message, Prepared};
-use crate::source::{Encoded, Options, Step, Stream};
+use crate::source::{Encoded, Options, Sequencer, Step, Stream};
 
 /// Where events go: to Kafka, or to a terminal.
 pub trait Sink {
@@ -41,8 +41,8 @@ pub trait Sink {
 /// The relation is kept so that its address stays its own.
 type Routed<R> = (Arc<Relation>, Option<Rc<R>>);
 
-pub struct Translator<'a, R> {
-    pub stream: Stream,
+pub struct Translator<'a, R, S = Stream> {
+    pub stream: S,
     pub tracker: Tracker,
     pub planner: Planner<'a>,
     /// By the address of the relation, which the decoder keeps while the table's shape stays.
@@ -58,10 +58,10 @@ pub struct Translator<'a, R> {
     passed_over: bool,
 }
 
-impl<'a, R: AsRef<Layout>> Translator<'a, R> {
+impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
     pub fn new(
         settings: &'a Settings,
-        (stream, tracker): (Stream, Tracker),
+        (stream, tracker): (S, Tracker),
         planner: Planner<'a>,
         (options, database): (&Options, &str),
     ) -> Self {
@@ -137,7 +137,8 @@ impl<'a, R: AsRef<Layout>> Translator<'a, R> {
         {
             change.bytes = self.to_utf8(&change.bytes).await?.into();
         }
-        let decoded = self.stream.decode(&change).map_err(|error| error.with_kind(Kind::Poison))?;
+        let decoded =
+            self.stream.as_mut().decode(&change).map_err(|error| error.with_kind(Kind::Poison))?;
         let relation = match &decoded {
             Change::Insert { relation, .. }
             | Change::Update { relation, .. }

@@ -8,6 +8,7 @@ pub mod rows;
 pub mod server;
 pub mod session;
 pub mod slot;
+pub mod survey;
 pub mod types;
 
 use serde::de::DeserializeOwned;

@@ -86,11 +86,15 @@ pub async fn present(sql: &Sql) -> Result<Lsn> {
     }
 }
 
+/// The key of the advisory lock that a pipeline's leader holds.
+pub fn lock_key(pipeline: &str) -> i64 {
+    let digest = openssl::sha::sha256(format!("walfeed {pipeline}").as_bytes());
+    digest.iter().take(8).fold(0, |key, byte| key << 8 | i64::from(*byte))
+}
+
 /// Takes the pipeline's lock for this session, if it is free. Waiting for it would stall vacuum.
 pub async fn try_lead(sql: &Sql, pipeline: &str) -> Result<bool> {
-    let digest = openssl::sha::sha256(format!("walfeed {pipeline}").as_bytes());
-    let key = digest.iter().take(8).fold(0i64, |key, byte| key << 8 | i64::from(*byte));
-    Ok(sql.query_one("SELECT pg_try_advisory_lock($1)", &[&key]).await?.get(0))
+    Ok(sql.query_one("SELECT pg_try_advisory_lock($1)", &[&lock_key(pipeline)]).await?.get(0))
 }
 
 /// Converts text from the database's encoding. `test_decoding` does not.

@@ -3,7 +3,10 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
 use postgres_protocol::escape::escape_identifier;
+use tokio_postgres::types::ToSql;
 
 use super::connect::{Canceller, Replication, Sql};
 use super::from_json;
@@ -22,6 +25,38 @@ pub async fn drop(sql: &Sql, name: &str) -> Result<()> {
         "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1";
     sql.execute(query, &[&name]).await?;
     Ok(())
+}
+
+/// Moves the slot forward, and returns where it then stands.
+pub async fn advance(sql: &Sql, name: &str, to: Lsn) -> Result<Lsn> {
+    let query = "SELECT end_lsn::text FROM pg_replication_slot_advance($1, $2::text::pg_lsn)";
+    lsn(sql.query_one(query, &[&name, &to.to_string()]).await?.get(0))
+}
+
+/// Copies a logical slot, even one in use, for as long as the session lasts. Returns the copy's name.
+pub async fn copy(sql: &Sql, name: &str, plugin: Plugin) -> Result<String> {
+    let query = "SELECT slot_name FROM pg_copy_logical_replication_slot(\
+                 $1, ('walfeed_peek_' || pg_backend_pid())::name, true, $2)";
+    let row = sql.query_one(query, &[&name, &plugin.name()]).await;
+    Ok(row.map_err(|error| explain(error.into(), "walfeed_peek"))?.get(0))
+}
+
+/// The plugin's messages from the slot's position on, which stays where it is. They end with the
+/// transaction that passes `until` or makes them `most`. The server decodes all before it sends any.
+pub async fn peek(
+    sql: &Sql,
+    name: &str,
+    (until, most): (Lsn, i32),
+    options: &[(&str, String)],
+) -> Result<impl Stream<Item = Result<(Lsn, Bytes)>> + use<>> {
+    let query = "SELECT lsn::text, data \
+                 FROM pg_logical_slot_peek_binary_changes($1, $2::text::pg_lsn, $3, VARIADIC $4)";
+    let options: Vec<&str> = options.iter().flat_map(|(name, value)| [*name, value]).collect();
+    let parameters: [&(dyn ToSql + Sync); 4] = [&name, &until.to_string(), &most, &options];
+    Ok(sql.query_raw(query, parameters).await?.map(|row| {
+        let row = row?;
+        Ok((lsn(row.get(0))?, Bytes::copy_from_slice(row.get(1))))
+    }))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,6 +127,9 @@ fn explain(error: Error, name: &str) -> Error {
         Some("53400") => error.with_kind(crate::error::Kind::Operator).with_fix(
             "drop a slot that is no longer used, or raise max_replication_slots and restart",
         ),
+        Some("42710") => {
+            error.with_fix("choose another name; `walfeed slots list` shows those taken")
+        }
         Some("58P01") => {
             error.with_fix("install PostgreSQL's contrib modules, or use --plugin pgoutput")
         }

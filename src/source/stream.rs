@@ -10,9 +10,9 @@ use postgres_protocol::escape::escape_identifier;
 use serde::{Deserialize, Serialize};
 
 use super::feedback::Feedback;
-use super::sequence::{Encoded, Sequencer, Step};
+use super::sequence::{Sequencer, Step};
 use super::spool::Scratch;
-use crate::change::{Change, Lsn, Plugin, Timestamp};
+use crate::change::{Lsn, Plugin, Timestamp};
 use crate::checkpoint::Confirmable;
 use crate::error::{Error, Result};
 use crate::postgres::connect::{Frame, FrameReader, Replication};
@@ -34,21 +34,29 @@ pub struct Options {
 }
 
 impl Options {
-    fn command(&self, slot: &str, version: u32) -> String {
+    /// As the plugin of a server of this `version` takes them: names and values.
+    pub fn arguments(&self, version: u32) -> Vec<(&'static str, String)> {
         let mut options = Vec::new();
         if self.plugin == Plugin::Pgoutput {
             let names: Vec<_> =
                 self.publications.iter().map(|name| escape_identifier(name)).collect();
-            // The replication grammar has no backslash escapes.
-            options.push(format!("publication_names '{}'", names.join(",").replace('\'', "''")));
-            options.push(format!("proto_version '{}'", if self.streaming { 2 } else { 1 }));
-            options.extend(self.streaming.then(|| "streaming 'on'".into()));
-            options.extend(self.messages.then(|| "messages 'on'".into()));
-            options.extend((self.local_only && version >= 16).then(|| "origin 'none'".into()));
+            options.push(("publication_names", names.join(",")));
+            options.push(("proto_version", if self.streaming { "2" } else { "1" }.into()));
+            options.extend(self.streaming.then(|| ("streaming", "on".into())));
+            options.extend(self.messages.then(|| ("messages", "on".into())));
+            options.extend((self.local_only && version >= 16).then(|| ("origin", "none".into())));
         } else {
-            options.push(r#""include-timestamp" 'on'"#.into());
-            options.extend(self.local_only.then(|| r#""only-local" 'on'"#.into()));
+            options.push(("include-timestamp", "on".into()));
+            options.extend(self.local_only.then(|| ("only-local", "on".into())));
         }
+        options
+    }
+
+    fn command(&self, slot: &str, version: u32) -> String {
+        // The replication grammar has no backslash escapes.
+        let quote =
+            |(name, value): (_, String)| format!("\"{name}\" '{}'", value.replace('\'', "''"));
+        let options: Vec<_> = self.arguments(version).into_iter().map(quote).collect();
         let (slot, options) = (escape_identifier(slot), options.join(", "));
         format!("START_REPLICATION SLOT {slot} LOGICAL 0/0 ({options})")
     }
@@ -118,10 +126,6 @@ impl Stream {
         }
     }
 
-    pub fn decode<'a>(&mut self, change: &'a Encoded) -> Result<Change<'a>> {
-        self.sequencer.decode(change)
-    }
-
     /// Whether more is likely to follow at once.
     pub fn is_behind(&self) -> bool {
         self.late || self.last_read >= FULL_READ
@@ -155,6 +159,12 @@ impl Stream {
 
     pub fn confirm(&self, position: Confirmable) {
         self.feedback.confirm(position);
+    }
+}
+
+impl AsMut<Sequencer> for Stream {
+    fn as_mut(&mut self) -> &mut Sequencer {
+        &mut self.sequencer
     }
 }
 
