@@ -34,13 +34,14 @@ impl Seat {
         let mut state_topic = StateTopic::new(&job.cluster, &job.state_topic)?;
         let mut tries = 0;
         while !server::try_lead(sql, &job.name).await? {
-            waiting()?;
-            tokio::time::sleep(Duration::from_millis(200)).await;
-            tries += 1;
-            // Keeping up leaves little to read at a takeover.
+            // Keeping up leaves little to read at a takeover. It comes first, since an instance
+            // that cannot reach Kafka must not pass for a standby and let a rollout go on.
             if tries % 10 == 0 && admin.exists(&job.state_topic).await? {
                 state_topic.glance(&admin).await?;
             }
+            waiting()?;
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            tries += 1;
         }
         let mut replication = job.connector.replicate(sql).await?;
         let history = server::history(sql, &mut replication, &job.slot).await?;
