@@ -21,8 +21,9 @@ impl Write for AboveTheBar {
 
 /// `WALFEED_LOG` chooses the level, as in `debug` or `info,librdkafka=debug`.
 pub fn start(format: LogFormat) {
-    let filter =
-        EnvFilter::builder().parse_lossy(std::env::var("WALFEED_LOG").unwrap_or("info".into()));
+    // A word that is no level names a module, and would otherwise silence all the others.
+    let chosen = std::env::var("WALFEED_LOG").unwrap_or_default();
+    let filter = EnvFilter::builder().parse_lossy(format!("info,{chosen}"));
     let builder = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(|| AboveTheBar)
