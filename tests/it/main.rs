@@ -14,6 +14,7 @@ mod harness;
 mod kafka_security;
 mod leadership;
 mod monitoring;
+mod page;
 mod poison;
 mod positions;
 mod producing;

@@ -6,6 +6,7 @@
 // Several programs include this module, and each uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod browser;
 mod certificates;
 mod database;
 mod http;
@@ -29,6 +30,7 @@ mod topics;
 mod wait;
 mod walfeed;
 
+pub use browser::Browser;
 pub use certificates::{Authority, Identity};
 pub use database::Database;
 pub use http::{http_get, try_http_get};

@@ -2,7 +2,7 @@
 //! shows what led up to now.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -53,7 +53,8 @@ struct Table {
 #[derive(Clone, Copy, Serialize)]
 struct Sample {
     time: i64,
-    healthy: bool,
+    /// Unhealthy, other than by starting.
+    troubled: bool,
     events: u64,
     rows: u64,
     lag: Option<f64>,
@@ -64,7 +65,7 @@ struct Sample {
 pub struct History(Mutex<VecDeque<Sample>>);
 
 impl History {
-    pub async fn record(&self, health: &Health) {
+    pub async fn record(self: Arc<Self>, health: Arc<Health>) {
         loop {
             self.push(sample(&health.facts()));
             tokio::time::sleep(SAMPLE_PERIOD).await;
@@ -110,7 +111,7 @@ impl History {
 fn sample(facts: &Facts) -> Sample {
     Sample {
         time: Timestamp::now().as_millisecond(),
-        healthy: facts.verdict().healthy,
+        troubled: facts.verdict().trouble.is_some(),
         events: facts.totals.events,
         rows: facts.rows_done(),
         lag: facts.slot().map(|slot| slot.lag_seconds),
