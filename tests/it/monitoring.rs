@@ -29,10 +29,10 @@ fn a_kafka_outage_is_unhealthy_and_lags_but_is_alive_and_ready() {
     pipeline.db.execute("INSERT INTO kites VALUES (1)");
 
     let mut newcomer = pipeline.run(&[Probe::HTTP, "--name", &unique_name("new")]);
-    eventually("the lag to pass the timeout", || probe.metric(LAG) > 7);
+    probe.wait_for(503, "Fix: ");
+    eventually("the lag to pass the timeout", || probe.metric(LAG) > 6);
     throughout(Duration::from_secs(3), "unhealthy", || probes(&probe) == [503, 200, 200]);
     assert_eq!((probe.metric("walfeed_healthy"), probe.metric("walfeed_events_total")), (0, 0));
-    probe.wait_for(503, "Fix: ");
     assert_eq!(probes(&Probe::of(&mut newcomer)), [503, 200, 503]);
     newcomer.kill();
 
@@ -98,16 +98,23 @@ fn documented() -> BTreeSet<(String, String)> {
 }
 
 #[test]
-fn a_standby_is_ready_and_sees_the_slot() {
+fn a_standby_is_ready_unless_it_could_not_take_over() {
     let pipeline = with_kites(Pipeline::new());
     let _leader = pipeline.start(&[]);
+    let nowhere = Proxy::to(free_port());
+    nowhere.refuse();
+    let wrong_kafka = format!("127.0.0.1:{}", nowhere.port());
 
     let mut standby = pipeline.run(&[Probe::HTTP]);
+    let mut unfit = pipeline.run(&[Probe::HTTP, "--kafka", &wrong_kafka, "--timeout-seconds=5"]);
 
     let probe = Probe::of(&mut standby);
     probe.wait_for(200, "standby");
     assert_eq!(probes(&probe), [200; 3]);
     assert_eq!((probe.metric("walfeed_leader"), probe.metric("walfeed_slot_invalidated")), (0, 0));
+    let probe = Probe::of(&mut unfit);
+    probe.wait_for(503, "retrying");
+    assert_eq!(probes(&probe), [503, 200, 503]);
 }
 
 #[test]
@@ -117,7 +124,8 @@ fn json_logs_are_one_object_a_line_whatever_they_name() {
     let json = ["--log-format=json", "--snapshot=initial", "--until-caught-up"];
 
     let done = pipeline.run_command(&json).env("WALFEED_LOG", "debug").exits_with(0);
-    let failed = pipeline.run_command(&json).args(&["--table", "public.missing"]).exits_with(1);
+    let missing = pipeline.run_command(&json).args(&["--table", "public.missing"]);
+    let failed = missing.env("WALFEED_LOG", "verbose").exits_with(1);
 
     let logs = done.log() + &failed.log();
     let lines: Vec<Value> =
@@ -128,6 +136,19 @@ fn json_logs_are_one_object_a_line_whatever_they_name() {
             "{line}"
         );
     }
+    assert!(done.log().contains("\"DEBUG\""));
     assert!(lines.iter().any(|line| line["message"].as_str().unwrap().contains("lines")));
     assert_eq!(lines.last().unwrap()["level"], "ERROR");
+}
+
+#[test]
+fn each_alert_has_its_runbook_entry_and_each_entry_its_alert() {
+    let names = |text: &'static str, prefix: &str| -> BTreeSet<&str> {
+        let names = text.lines().filter_map(|line| line.trim_start().strip_prefix(prefix));
+        names.filter(|name| name.starts_with("Walfeed")).collect()
+    };
+    let alerts = names(include_str!("../../deploy/chart/files/alerts.yaml"), "- alert: ");
+
+    assert!(!alerts.is_empty());
+    assert_eq!(alerts, names(include_str!("../../docs/runbook.md"), "### "));
 }
