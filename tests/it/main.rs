@@ -8,6 +8,7 @@ mod aws;
 mod bad_input;
 mod configuration_docs;
 mod connecting;
+mod deploying;
 mod failover;
 mod gaps;
 mod harness;

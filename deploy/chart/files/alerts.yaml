@@ -1,4 +1,4 @@
-# Prometheus rules for any scrape configuration. docs/runbook.md has an entry for each alert.
+# Prometheus rules for any scrape configuration.
 #
 # Every rule takes its pipeline's name from walfeed_pipeline_info, which is also where the chart narrows
 # the rule to its own release.
@@ -14,6 +14,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No instance of {{ $labels.name }} answers, so nothing watches its slot"
+          runbook: docs/runbook.md#walfeeddown
 
       - alert: WalfeedStopped
         expr: |
@@ -27,6 +28,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.name }} waits for an operator. `walfeed status` gives the cause and the fix"
+          runbook: docs/runbook.md#walfeedstopped
 
       - alert: WalfeedNotStreaming
         expr: |
@@ -38,6 +40,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.name }} has no healthy leader. /healthz gives the cause"
+          runbook: docs/runbook.md#walfeednotstreaming
 
       - alert: WalfeedStandbyUnhealthy
         expr: |
@@ -51,6 +54,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} streams, but {{ $labels.instance }} could not take over"
+          runbook: docs/runbook.md#walfeedstandbyunhealthy
 
       - alert: WalfeedRestarting
         expr: |
@@ -61,6 +65,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} restarted {{ $value }} times in 30 minutes. It may be out of memory"
+          runbook: docs/runbook.md#walfeedrestarting
 
       - alert: WalfeedLagging
         expr: |
@@ -71,6 +76,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} is {{ $value | humanizeDuration }} behind"
+          runbook: docs/runbook.md#walfeedlagging
 
       - alert: WalfeedRetainsWal
         expr: |
@@ -81,6 +87,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The slot of {{ $labels.name }} keeps {{ $value | humanize1024 }}B of WAL on PostgreSQL's disk"
+          runbook: docs/runbook.md#walfeedretainswal
 
       # Under a quarter of the room is left, or under three quarters with an hour to go at this rate.
       - alert: WalfeedSlotNearlyLost
@@ -98,6 +105,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The slot of {{ $labels.name }} may be lost after {{ $value | humanize1024 }}B more of WAL"
+          runbook: docs/runbook.md#walfeedslotnearlylost
 
       - alert: WalfeedSlotLost
         expr: |
@@ -107,6 +115,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "PostgreSQL has given up the slot of {{ $labels.name }}, so its topics have a gap"
+          runbook: docs/runbook.md#walfeedslotlost
 
       - alert: WalfeedDeadLetters
         expr: |
@@ -116,6 +125,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} sent events to its dead-letter topic in the last hour"
+          runbook: docs/runbook.md#walfeeddeadletters
 
       - alert: WalfeedSnapshotStuck
         expr: |
@@ -127,3 +137,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} has tables to read, and has read no row for 30 minutes"
+          runbook: docs/runbook.md#walfeedsnapshotstuck

@@ -145,7 +145,9 @@ tests:
         alertname: WalfeedLagging
         exp_alerts:
           - exp_labels: {job: j, name: shop, severity: warning}
-            exp_annotations: {summary: "shop is 20m 0s behind"}
+            exp_annotations:
+              summary: "shop is 20m 0s behind"
+              runbook: docs/runbook.md#walfeedlagging
 
   - name: WAL piles up by 1 GiB a minute
     interval: 1m
@@ -164,7 +166,9 @@ tests:
         alertname: WalfeedRetainsWal
         exp_alerts:
           - exp_labels: {job: j, name: shop, severity: warning}
-            exp_annotations: {summary: "The slot of shop keeps 30GiB of WAL on PostgreSQL's disk"}
+            exp_annotations:
+              summary: "The slot of shop keeps 30GiB of WAL on PostgreSQL's disk"
+              runbook: docs/runbook.md#walfeedretainswal
 
   - name: the slot's room runs out fast
     interval: 1m
