@@ -46,7 +46,7 @@ impl Source {
         if let Some((identity, _)) = kept.as_ref().filter(|(_, due)| SystemTime::now() < *due) {
             return Ok(identity.clone());
         }
-        // The SDK's own log quotes requests and answers, with the secrets in them.
+        // The SDK's own log would repeat each failure, and is one more place for a secret to slip out.
         let fetch = Box::pin(self.fetch()).with_subscriber(Dispatch::none());
         let fetched = tokio::time::timeout(self.patience, fetch)
             .await
@@ -105,12 +105,13 @@ fn unavailable(why: String) -> Error {
     Error::transient(why).context("cannot get AWS credentials").with_fix(CHECK_SOURCE)
 }
 
-/// Takes only the causes' messages. Their debug form holds the service's whole answer.
+/// Takes only the causes' messages, and not their debug form with the service's raw answer.
 fn explain(error: CredentialsError) -> Error {
     let causes = successors(error.source(), |&cause| cause.source()).map(ToString::to_string);
     let causes = causes.collect::<Vec<_>>().join(": ").replace(":\n  ", " ").replace("\n  ", "; ");
     match error {
         CredentialsError::CredentialsNotLoaded(_) => {
+            let causes = causes.replace("the credential provider was not enabled: ", "");
             Error::operator(format!("there are no AWS credentials ({causes})")).with_fix(
                 "give the pod, task or instance an IAM role, or set AWS_PROFILE, or \
                  AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",

@@ -11,7 +11,6 @@ use aws_sigv4::sign::v4::SigningParams;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tracing::Dispatch;
 
 use super::Token;
 use super::credentials::{Identity, Source};
@@ -82,11 +81,7 @@ fn presign(who: &Identity, now: SystemTime, service: &str, mut request: String) 
         .expect("every field is given");
     let url = format!("https://{request}");
     let signed = SignableRequest::new("GET", url, std::iter::empty(), SignableBody::empty())
-        .and_then(|signable| {
-            // The library would log the session token.
-            let quietly = || sign(signable, &parameters.into());
-            tracing::dispatcher::with_default(&Dispatch::none(), quietly)
-        })
+        .and_then(|signable| sign(signable, &parameters.into()))
         .map_err(|error| {
             Error::operator(format!("cannot sign an IAM token: {error}"))
                 .with_fix("check the AWS region, and that the host is the endpoint's DNS name")

@@ -16,7 +16,7 @@ fn postgres_password_and_certificates_are_rotated_without_a_restart() {
     let pipeline = Pipeline::on(postgres.database(), &Kafka::shared());
     let user = pipeline.db.name();
     pipeline.db.execute("CREATE TABLE kites (id int PRIMARY KEY)");
-    pipeline.db.execute(&format!("ALTER ROLE {user} PASSWORD 'first'"));
+    postgres.execute(&format!("ALTER ROLE {user} PASSWORD 'first'"));
     let files = |authority: &Authority, password: &str| {
         let client = authority.issue(user, &[]);
         [
@@ -33,7 +33,7 @@ fn postgres_password_and_certificates_are_rotated_without_a_restart() {
     let mut walfeed = run.spawn();
     walfeed.wait_for_log("streaming from");
 
-    pipeline.db.execute(&format!("ALTER ROLE {user} PASSWORD 'second'"));
+    postgres.execute(&format!("ALTER ROLE {user} PASSWORD 'second'"));
     let server = new.issue("server", &["127.0.0.1"]);
     for (name, pem) in [
         ("server.crt", server.certificate_pem()),

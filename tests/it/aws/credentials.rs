@@ -55,6 +55,23 @@ fn a_rotated_credentials_file_is_picked_up() {
 }
 
 #[test]
+fn a_credential_process_is_run_and_its_arguments_are_not_logged() {
+    let (pipeline, account) = (pipeline(&Kafka::shared()), Account::new(900));
+    let (rds, key) = (Rds::before(&pipeline.db), account.issue(false));
+    let keys =
+        serde_json::json!({"Version": 1, "AccessKeyId": key.id, "SecretAccessKey": key.secret});
+
+    let walfeed = (account.confine(rds.run(&pipeline)))
+        .args(&["--aws-region", REGION, "--until-caught-up"])
+        .file("profile", format!("[default]\ncredential_process = echo '{keys}'"))
+        .env("AWS_CONFIG_FILE", "profile")
+        .env("WALFEED_LOG", LOUD)
+        .exits_with(0);
+
+    account.assert_no_secret_in(&walfeed.log());
+}
+
+#[test]
 fn each_lack_has_its_cause_and_its_fix() {
     let (pipeline, account) = (Pipeline::new(), Account::new(-1));
     let rds = Rds::before(&pipeline.db);
