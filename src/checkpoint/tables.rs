@@ -87,6 +87,13 @@ pub struct Break {
     pub error: Error,
 }
 
+impl Break {
+    /// Another table under an old name is a new table, whose rows can be read.
+    pub fn is_newcomer(&self) -> bool {
+        self.successor.is_some_and(|heir| heir != self.oid)
+    }
+}
+
 /// `reselected` says that the user has changed the selection, so a table may be left out on purpose.
 pub fn find_breaks(
     records: &BTreeMap<u32, TableRecord>,

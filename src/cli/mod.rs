@@ -1,5 +1,7 @@
 //! The command line: one file a command.
 
+mod check;
+mod completions;
 mod confirm;
 mod reset;
 mod run;
@@ -36,12 +38,14 @@ const EXAMPLES: &str = "Examples:
 enum Command {
     Run(Box<run::Arguments>),
     Tail(tail::Arguments),
+    Check(Box<check::Arguments>),
     Status(status::Arguments),
     Slots(slots::Arguments),
     Snapshot(snapshot::Arguments),
     Verify(verify::Arguments),
     Skip(skip::Arguments),
     Reset(reset::Arguments),
+    Completions(completions::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -76,12 +80,14 @@ fn execute(arguments: Arguments) -> Result<()> {
         match arguments.command {
             Command::Run(arguments) => run::main(*arguments).await,
             Command::Tail(arguments) => tail::main(arguments).await,
+            Command::Check(arguments) => check::main(*arguments).await,
             Command::Status(arguments) => status::main(arguments).await,
             Command::Slots(arguments) => slots::main(arguments).await,
             Command::Snapshot(arguments) => snapshot::main(arguments).await,
             Command::Verify(arguments) => verify::main(arguments).await,
             Command::Skip(arguments) => skip::main(arguments).await,
             Command::Reset(arguments) => reset::main(arguments).await,
+            Command::Completions(arguments) => completions::main(arguments),
         }
     });
     // A call to a broker that is gone may still be blocking.

@@ -10,6 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 use super::client::{Cluster, Handle, Witness, classify, denied};
+use crate::checkpoint::Remedy;
 use crate::error::{Error, Kind, Result};
 
 /// Kafka's default `max.message.bytes`, for a broker that does not report one.
@@ -156,7 +157,9 @@ impl Admin {
         let missing: Vec<&String> =
             names.iter().filter(|name| !existing.contains_key(*name)).collect();
         for names in missing.chunks(CREATED_AT_ONCE) {
-            self.create(names, settings, brokers).await?;
+            for name in self.create(names, settings, brokers, self.options()).await? {
+                tracing::info!("created topic {name}");
+            }
         }
         let deadline = Instant::now() + self.timeout;
         while let Some(name) = missing.iter().find(|name| !existing.contains_key(**name)) {
@@ -172,12 +175,43 @@ impl Admin {
         self.describe(names.iter().map(|name| (name.clone(), existing[name])).collect()).await
     }
 
+    /// Asks the brokers whether they would create these topics, and creates none.
+    pub async fn rehearse(&self, names: &[&String], settings: &TopicSettings) -> Result<()> {
+        let brokers = self.survey().await?.0;
+        for names in names.chunks(CREATED_AT_ONCE) {
+            self.create(names, settings, brokers, self.options().validate_only(true)).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a topic that was used with `recorded` partitions is gone, or has come back smaller.
+    pub async fn check_not_lost(
+        &self,
+        name: &str,
+        recorded: Option<u32>,
+        existing: &HashMap<String, u32>,
+    ) -> Result<()> {
+        let Some(recorded) = recorded else { return Ok(()) };
+        let lost = match existing.get(name) {
+            Some(&partitions) => partitions < recorded,
+            None => !self.exists(name).await?,
+        };
+        if !lost {
+            return Ok(());
+        }
+        Err(Error::gap(format!("topic {name} was deleted, and the events in it are lost"))
+            .with_fix("run `walfeed reset` to have it created again")
+            .with_remedy(Remedy::Topic(name.into())))
+    }
+
+    /// Returns the topics that were not there yet.
     async fn create(
         &self,
         names: &[&String],
         settings: &TopicSettings,
         brokers: usize,
-    ) -> Result<()> {
+        options: AdminOptions,
+    ) -> Result<Vec<String>> {
         let replicas = settings.replicas.unwrap_or(brokers.min(3) as u32);
         let mut config = settings.config.clone();
         config
@@ -192,14 +226,12 @@ impl Admin {
                 config: config.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect(),
             })
             .collect();
-        for result in self
-            .admin
-            .create_topics(&topics, &self.options())
-            .await
-            .map_err(self.failed("create"))?
+        let mut created = Vec::new();
+        for result in
+            self.admin.create_topics(&topics, &options).await.map_err(self.failed("create"))?
         {
             match result {
-                Ok(name) => tracing::info!("created topic {name}"),
+                Ok(name) => created.push(name),
                 Err((_, Code::TopicAlreadyExists)) => {}
                 Err((name, Code::TopicAuthorizationFailed)) => {
                     // It may be there, and hidden from this user.
@@ -213,7 +245,7 @@ impl Admin {
                 }
             }
         }
-        Ok(())
+        Ok(created)
     }
 
     pub async fn describe(&self, topics: Vec<(String, u32)>) -> Result<Vec<Topic>> {

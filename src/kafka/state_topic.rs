@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::admin::{Admin, TopicSettings};
+use super::admin::{Admin, Topic, TopicSettings};
 use super::client::{Cluster, Handle, Witness, denied, set_default};
 use crate::checkpoint::{Entry, State};
 use crate::error::{Error, Result};
@@ -34,10 +34,19 @@ pub struct StateTopic {
 impl StateTopic {
     /// Creates the topic if it is missing, and refuses one that could lose the checkpoint.
     pub async fn ensure(admin: &Admin, name: &str, replicas: Option<u32>) -> Result<()> {
+        let topics = admin.ensure(&[name.to_owned()], &Self::settings(replicas)).await?;
+        topics.iter().try_for_each(Self::accept)
+    }
+
+    pub fn settings(replicas: Option<u32>) -> TopicSettings {
         let config: BTreeMap<_, _> =
             CONFIG.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        let settings = TopicSettings { partitions: Some(1), replicas, config };
-        if admin.ensure(&[name.to_owned()], &settings).await?.iter().any(|topic| topic.expires) {
+        TopicSettings { partitions: Some(1), replicas, config }
+    }
+
+    /// Refuses a topic that could lose the checkpoint.
+    pub fn accept(Topic { name, expires, .. }: &Topic) -> Result<()> {
+        if *expires {
             let wanted: Vec<_> =
                 CONFIG.iter().map(|(key, value)| format!("{key}={value}")).collect();
             return Err(Error::operator(format!("the state topic {name} deletes old records"))

@@ -121,12 +121,9 @@ impl<'a> Outlet<'a> {
 
     pub async fn prepare_side_topics(&mut self) -> Result<()> {
         let settings = &self.attempt.job.settings;
-        let messages = (!settings.message_prefixes.is_empty()).then(|| self.message_topic());
+        let messages =
+            (!settings.message_prefixes.is_empty()).then(|| self.attempt.rules.message_topic());
         self.prepare(messages.into_iter().chain(settings.dead_letter_topic.clone()).collect()).await
-    }
-
-    fn message_topic(&self) -> String {
-        format!("{}.message", self.attempt.rules.topic_prefix)
     }
 
     /// Creates or describes topics, and compares them with what the state topic remembers.
@@ -139,18 +136,7 @@ impl<'a> Outlet<'a> {
         }
         let existing = self.admin.survey().await?.1;
         for name in &names {
-            let Some(recorded) = self.ledger.state.partitions(name) else { continue };
-            let lost = match existing.get(name) {
-                Some(&partitions) => partitions < recorded,
-                None => !self.admin.exists(name).await?,
-            };
-            if lost {
-                return Err(Error::gap(format!(
-                    "topic {name} was deleted, and the events in it are lost"
-                ))
-                .with_fix("run `walfeed reset` to have it created again")
-                .with_remedy(Remedy::Topic(name.clone())));
-            }
+            self.admin.check_not_lost(name, self.ledger.state.partitions(name), &existing).await?;
         }
         self.created.extend(names.iter().filter(|name| !existing.contains_key(*name)).cloned());
         let topics = self.admin.ensure(&names, &self.attempt.job.settings.topic_settings()).await?;
@@ -417,7 +403,7 @@ impl Sink for Outlet<'_> {
     }
 
     async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()> {
-        let topic = self.topic(&self.message_topic()).await?;
+        let topic = self.topic(&self.attempt.rules.message_topic()).await?;
         self.clear();
         encode::write_message(&self.database, stamp, message, &mut self.key, &mut self.value);
         match self.send(&topic, None).await {

@@ -48,10 +48,7 @@ impl Tables {
         planner.check_publications()?;
         let mut breaks =
             find_breaks(&outlet.ledger.state.tables, (rules, catalog, scope), self.reselected);
-        // Another table under an old name is a new table, whose rows can be read.
-        breaks.retain(|found| {
-            !self.snapshots || found.successor.is_none_or(|heir| heir == found.oid)
-        });
+        breaks.retain(|found| !self.snapshots || !found.is_newcomer());
         if let Some(first) = breaks.first() {
             let others = if breaks.len() > 1 {
                 format!("{} tables have a gap, among them", breaks.len())
@@ -65,7 +62,7 @@ impl Tables {
             scope.check_names(rules, catalog)?;
         }
         for (oid, refusal) in &scope.refused {
-            if rules.names(&catalog.tables[oid].name) || self.reselected && !refusal.minor {
+            if refusal.stops(rules.names(&catalog.tables[oid].name), self.reselected) {
                 let others = scope.refused.values().filter(|refusal| !refusal.minor).count();
                 let error = refusal.error.clone();
                 return Err(if others > 1 {

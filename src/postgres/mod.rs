@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 
 /// Reads what a query built as JSON. That way one query serves servers whose catalogs differ.
-fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
         Error::operator(format!("the server's catalog is not as expected: {error}"))
             .with_fix("use PostgreSQL 14 or later")

@@ -15,11 +15,14 @@ use crate::shape::Scope;
 const TABLES_AT_ONCE: usize = 200;
 
 /// One step, to be run as one transaction.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Alteration {
+    pub publication: String,
     pub statements: String,
-    /// The tables that it adds, as a list for SQL.
+    pub creates: bool,
+    /// The tables that it adds, as a list for SQL and by OID.
     pub added: Option<String>,
+    pub added_oids: Vec<u32>,
 }
 
 /// What it takes to make the publications, main and insert-only, hold the scope and nothing else.
@@ -55,12 +58,13 @@ pub fn alterations(
                 if catalog.version >= 18 { ", publish_generated_columns = stored" } else { "" };
             let options = format!("publish_via_partition_root = true{publish}{generated}");
             let statements = format!("CREATE PUBLICATION {quoted} WITH ({options})");
-            additions.push(Alteration { statements, added: None });
+            additions.push(Alteration { creates: true, ..Alteration::of(name, statements) });
         }
         for oids in lacking.chunks(if singly { 1 } else { TABLES_AT_ONCE }) {
             let tables = list(catalog, oids);
             let statements = format!("ALTER PUBLICATION {quoted} ADD TABLE {tables}");
-            additions.push(Alteration { statements, added: Some(tables) });
+            let (added, added_oids) = (Some(tables), oids.to_vec());
+            additions.push(Alteration { added, added_oids, ..Alteration::of(name, statements) });
         }
         // A table that moves to the other publication leaves this one only once it is in that.
         let stays = |oid: &u32| wanted(oid) || (scope.targets.contains_key(oid) && !in_other(oid));
@@ -90,7 +94,7 @@ pub fn withdrawals(name: &str, catalog: &Catalog, scope: &Scope) -> Vec<Alterati
 fn removal(name: &str, catalog: &Catalog, oids: &[u32]) -> Alteration {
     let statements =
         format!("ALTER PUBLICATION {} DROP TABLE {}", escape_identifier(name), list(catalog, oids));
-    Alteration { statements, added: None }
+    Alteration::of(name, statements)
 }
 
 fn list(catalog: &Catalog, oids: &[u32]) -> String {
@@ -103,9 +107,13 @@ fn list(catalog: &Catalog, oids: &[u32]) -> String {
 }
 
 impl Alteration {
+    fn of(publication: &str, statements: String) -> Self {
+        Self { publication: publication.into(), statements, ..Self::default() }
+    }
+
     /// With `streaming`, a slot already reads the publication. The tables' writers are then waited
     /// for, briefly: some servers would not publish the rest of their open transactions.
-    pub async fn apply(&self, sql: &Sql, streaming: bool) -> Result<()> {
+    pub fn script(&self, streaming: bool) -> String {
         // Long enough for autovacuum to give way. This lock does not hold up the application.
         let mut script = format!(
             "SET TRANSACTION READ WRITE; SET LOCAL lock_timeout = '3s'; {}",
@@ -115,7 +123,11 @@ impl Alteration {
             script +=
                 &format!("; SET LOCAL lock_timeout = '200ms'; LOCK TABLE {tables} IN SHARE MODE");
         }
-        sql.batch_execute(&script).await.map_err(|error| {
+        script
+    }
+
+    pub async fn apply(&self, sql: &Sql, streaming: bool) -> Result<()> {
+        sql.batch_execute(&self.script(streaming)).await.map_err(|error| {
             let error = Error::from(error).context("cannot set up the publication");
             let statements: String = self.statements.chars().take(400).collect();
             match error.sqlstate() {

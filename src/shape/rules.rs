@@ -110,6 +110,10 @@ impl Rules {
         chosen.unwrap_or_else(|| topic_name(&self.topic_prefix, table))
     }
 
+    pub fn message_topic(&self) -> String {
+        format!("{}.message", self.topic_prefix)
+    }
+
     /// Changes whenever the user changes which tables are selected.
     pub fn selection(&self, publications: &[String]) -> Vec<String> {
         let included = self.include.texts().map(|pattern| format!("table {pattern}"));

@@ -38,6 +38,13 @@ pub struct Refusal {
     pub harmful: bool,
 }
 
+impl Refusal {
+    /// Whether it stops a run: the table is `named` without a wildcard, or the selection is new.
+    pub fn stops(&self, named: bool, reselected: bool) -> bool {
+        named || reselected && !self.minor
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
     pub targets: BTreeMap<u32, Target>,

@@ -3,6 +3,7 @@
 mod access;
 mod acls;
 mod broker;
+mod checking;
 mod issuer;
 mod secrets;
 mod signing_in;

@@ -6,12 +6,14 @@ mod support;
 #[cfg(feature = "aws")]
 mod aws;
 mod bad_input;
+mod check;
 mod configuration_docs;
 mod connecting;
 mod deploying;
 mod failover;
 mod gaps;
 mod harness;
+mod help;
 mod kafka_security;
 mod leadership;
 mod monitoring;

@@ -1,0 +1,160 @@
+//! How the pipeline and the server's standbys affect each other.
+
+use postgres_protocol::escape::escape_identifier;
+
+use super::report::Report;
+use super::server::{Facts, WHERE_TO_SET, reload_with};
+use crate::change::Plugin;
+use crate::pipeline::Job;
+use crate::postgres::connect::Sql;
+
+const CHECK: &str = "failover";
+
+pub fn check(job: &Job, sql: &Sql, (facts, plugin): (&Facts, Plugin), report: &mut Report) {
+    match facts.standby {
+        true => on_standby(facts, report),
+        false => on_primary(&job.slot, sql.version(), facts, report),
+    }
+    if facts.patroni {
+        let Job { slot, .. } = job;
+        let (database, plugin) = (&facts.database, plugin.name());
+        report
+            .warn("patroni", "Patroni runs this server, and drops slots that are not declared to it")
+            .fix(format!(
+                "unless that is done, add `ignore_slots: [{{name: {slot}}}]` with `patronictl edit-config`. \
+                 To have Patroni carry the slot over a failover, wait until walfeed has created it, then \
+                 declare it as `slots: {{{slot}: {{type: logical, database: {database:?}, plugin: {plugin}}}}}`"
+            ));
+    }
+    synchronous(sql.parameter("application_name").unwrap_or_default(), facts, report);
+}
+
+fn on_standby(facts: &Facts, report: &mut Report) {
+    if facts.setting("hot_standby_feedback") != "on" {
+        report
+            .warn(
+                CHECK,
+                "hot_standby_feedback is off, so a vacuum on the primary can invalidate the slot",
+            )
+            .fix(format!("turn it on for this standby: {WHERE_TO_SET}"))
+            .sql(reload_with("hot_standby_feedback", "on"));
+    }
+    if facts.setting("primary_slot_name").is_empty() {
+        report
+            .warn(CHECK, "this standby has no slot on its primary, so a disconnection can invalidate the pipeline's")
+            .fix("create a physical slot on the primary, and name it in primary_slot_name here");
+    }
+    report.otherwise_ok(CHECK, "the slot survives this standby's promotion, but not its loss");
+}
+
+fn on_primary(slot: &str, version: u32, facts: &Facts, report: &mut Report) {
+    let physical = || facts.slots.iter().filter(|slot| slot.physical);
+    let has_standby = !facts.standbys.is_empty() || physical().next().is_some();
+    let follows = version >= 17 && facts.slot.as_ref().is_none_or(|slot| slot.failover);
+    if !follows {
+        let (reason, fix) = match version {
+            ..17 => (
+                "that takes PostgreSQL 17",
+                "upgrade; or have Patroni or the pg_failover_slots extension copy the slot; or plan \
+                 on `walfeed reset` after a failover"
+                    .into(),
+            ),
+            _ => (
+                "it was created without the failover option",
+                format!(
+                    "stop the pipeline, and run psql 'replication=database dbname=…' \
+                     -c 'ALTER_REPLICATION_SLOT {slot} (FAILOVER true)'"
+                ),
+            ),
+        };
+        let message = format!("the slot would not survive a failover to a standby: {reason}");
+        match has_standby {
+            true => _ = report.warn(CHECK, message).fix(fix),
+            false => report.ok(CHECK, format!("there is no standby; {message}")),
+        }
+        return;
+    }
+
+    const SETTING: &str = "synchronized_standby_slots";
+    let listed = names(facts.setting(SETTING));
+    let live: Vec<_> = physical().filter(|s| s.active).map(|s| s.name.as_str()).collect();
+    let is_live = |name: &&String| live.iter().any(|live| live.eq_ignore_ascii_case(name));
+    let (present, absent): (Vec<_>, Vec<_>) = listed.iter().partition(is_live);
+    let join = |names: Vec<&String>| names.into_iter().cloned().collect::<Vec<_>>().join(", ");
+    let copies = "sync_replication_slots and hot_standby_feedback on";
+    if !absent.is_empty() {
+        let absent = join(absent);
+        report
+            .fail(
+                CHECK,
+                format!("the stream waits for {absent} in {SETTING}, which no standby reads"),
+            )
+            .fix(format!("start that standby, or take it off the list: {WHERE_TO_SET}"))
+            .sql(reload_with(SETTING, &join(present)));
+    } else if !present.is_empty() {
+        let present = join(present);
+        report.ok(
+            CHECK,
+            format!(
+                "the slot survives a failover to the standby on {present}, if that has {copies}"
+            ),
+        );
+    } else if has_standby {
+        let message = format!(
+            "{SETTING} is empty, so Kafka can get ahead of a standby, and a failover then stops the run"
+        );
+        let fix = format!(
+            "give the standby a primary_slot_name, and {copies}; then list that slot here: {WHERE_TO_SET}"
+        );
+        let finding = report.warn(CHECK, message).fix(fix);
+        if !live.is_empty() {
+            finding.sql(reload_with(SETTING, &live.join(", ")));
+        }
+    } else {
+        report
+            .ok(CHECK, format!("there is no standby; one with {copies} could take the slot over"));
+    }
+}
+
+/// PostgreSQL takes any reader of WAL whose name matches for a synchronous standby.
+fn synchronous(application: &str, facts: &Facts, report: &mut Report) {
+    const SETTING: &str = "synchronous_standby_names";
+    let setting = facts.setting(SETTING);
+    let matches = |name: &String| name == "*" || name.eq_ignore_ascii_case(application);
+    if !names(setting).iter().any(matches) {
+        return report.ok("synchronous", "walfeed does not count as a synchronous standby");
+    }
+    let message = format!(
+        "{SETTING} is {setting}, so walfeed can count as a synchronous standby: commits would \
+         wait for Kafka, and might be on no real standby"
+    );
+    let finding = report.warn("synchronous", message);
+    if setting.contains('*') && !facts.standbys.is_empty() {
+        let standbys: Vec<_> = facts.standbys.iter().map(|name| escape_identifier(name)).collect();
+        let named = setting.replace("\"*\"", "*").replace('*', &standbys.join(", "));
+        finding.fix("name the standbys; under Patroni, turn synchronous_mode on instead");
+        finding.sql(reload_with(SETTING, &named));
+    } else {
+        finding.fix(format!("list only the real standbys' application names in {SETTING}"));
+    }
+}
+
+/// The names in a list such as `a, "b c"` or `ANY 2 (a, b)`.
+fn names(setting: &str) -> Vec<String> {
+    let mut in_quotes = false;
+    let mut outside = |c: char, marks: &[char]| {
+        in_quotes ^= c == '"';
+        !in_quotes && marks.contains(&c)
+    };
+    let list = setting.split_once(|c| outside(c, &['('])).map_or(setting, |(_, list)| list);
+    let items = list.split(|c| outside(c, &[',', ')'])).map(str::trim);
+    items.filter(|item| !item.is_empty()).map(|item| item.trim_matches('"').into()).collect()
+}
+
+#[test]
+fn lists_of_standbys_are_read_in_each_form() {
+    assert!(names("").is_empty());
+    assert_eq!(names("*"), ["*"]);
+    assert_eq!(names("a, \"walfeed shop\""), ["a", "walfeed shop"]);
+    assert_eq!(names("ANY 2 (a,\"b, (c)\", * )"), ["a", "b, (c)", "*"]);
+}

@@ -1,0 +1,100 @@
+//! Tries what a run needs, and changes nothing.
+//!
+//! It is safe beside a running pipeline: it takes neither the leader's lock nor a lock on a table,
+//! opens no slot, writes no record, and never uses the pipeline's transactional id. Where a run
+//! decides something, the check asks the same code, so the two agree and use the same words.
+
+mod access;
+mod failover;
+mod kafka;
+mod position;
+mod report;
+mod scratch;
+mod server;
+mod setup;
+mod tables;
+
+use std::time::Duration;
+
+pub use report::{Finding, Report, Verdict};
+pub use setup::script;
+
+use self::access::Access;
+use self::position::Position;
+use self::server::Facts;
+use self::tables::Selection;
+use crate::checkpoint::State;
+use crate::error::{Error, Result};
+use crate::pipeline::Job;
+use crate::postgres::connect::Sql;
+use crate::shape::Rules;
+use crate::source::Options;
+
+/// Makes every check that can be made. It fails only on settings that make no sense.
+pub async fn run(job: &Job) -> Result<Report> {
+    let (options, rules) = (job.settings.options()?, job.settings.rules(false)?);
+    let (mut report, mut of_kafka) = (Report::default(), Report::default());
+    let (sql, broker) =
+        tokio::join!(job.connector.connect_unhurried(), kafka::connect(job, &mut of_kafka));
+
+    let mut position = Position::default();
+    let mut selection = None;
+    match report.take("postgres", sql) {
+        Some(sql) => {
+            position = Position::read(job, &sql, broker.as_ref(), &mut of_kafka).await;
+            selection = database(job, &sql, (&options, &rules), &position, &mut report).await;
+        }
+        None => {
+            report.skip(&["server", "tables"], "a connection to PostgreSQL");
+            if let Some(broker) = &broker {
+                position.state = broker.state(job, false, &mut of_kafka).await;
+            }
+        }
+    }
+
+    report.findings.append(&mut of_kafka.findings);
+    match &broker {
+        Some(broker) => {
+            let state = position.state.unwrap_or_default();
+            broker.topics(job, (&rules, selection.as_ref()), &state, &mut report).await;
+            kafka::transactions(job, &mut report).await;
+        }
+        None => report.skip(&["state-topic", "topics", "transactions"], "a connection to Kafka"),
+    }
+    scratch::check(&job.settings.scratch(), &options, &mut report);
+    Ok(report)
+}
+
+async fn database(
+    job: &Job,
+    sql: &Sql,
+    (options, rules): (&Options, &Rules),
+    position: &Position,
+    report: &mut Report,
+) -> Option<Selection> {
+    let facts = report.take("postgres", in_time(job.timeout, Facts::read(sql, &job.slot)).await)?;
+    server::check(job, sql, &facts, report).await;
+    position.check(job, sql, (&facts, options.plugin), report).await;
+    failover::check(job, sql, (&facts, options.plugin), report);
+
+    // After the state, whose records would otherwise be of tables that this has not seen.
+    let selection = Selection::read(sql, rules, &options.publications);
+    let selection = report.take("tables", in_time(job.timeout, selection).await)?;
+    let state: Option<&State> = position.state.as_deref();
+    selection.check(job, rules, state, report);
+    let access = in_time(job.timeout, Access::read(sql, &facts.role, &selection)).await;
+    if let Some(access) = report.take("privileges", access) {
+        access.check(job, (rules, &selection), &facts, report);
+    }
+    Some(selection)
+}
+
+/// A server that falls silent fails one check, and does not hang them all.
+async fn in_time<T>(timeout: Duration, question: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(timeout, question).await.map_err(|_| {
+        Error::transient(format!("PostgreSQL has not answered in {} s", timeout.as_secs()))
+            .with_fix(
+                "check the server and the network; raise timeout_seconds if it is merely slow",
+            )
+    })?
+}
