@@ -87,3 +87,17 @@ fn list_follows_a_neglected_slot_from_healthy_to_invalidated() {
     assert!(slots(&db, "drop replica").exits_with(2).log().contains("standby"));
     assert!(slots(&db, "drop audit --yes").exits_with(0).log().contains("lost already"));
 }
+
+#[test]
+fn list_works_on_a_standby_and_for_a_role_without_privileges() {
+    let primary = Postgres::private();
+    let db = primary.database();
+    db.superuser().execute(&format!("ALTER ROLE {} NOREPLICATION", db.name()));
+    let standby = primary.standby().start();
+    standby.session().execute("SELECT pg_create_physical_replication_slot('cascade', true)");
+    standby.wait_for_replay_of(&primary);
+
+    let slot = listed(&db.on(&standby), "cascade");
+
+    assert!(slot["verdict"] == "healthy" && slot["retained_bytes"].is_u64());
+}
