@@ -45,17 +45,19 @@ pub struct EventId {
 
 impl EventId {
     pub fn write(&self, out: &mut Vec<u8>) {
-        write_hex(self.commit.0, 16, out);
+        write_hex(self.commit.0.to_be_bytes(), out);
         out.push(b'-');
-        write_hex(self.change.0, 16, out);
+        write_hex(self.change.0.to_be_bytes(), out);
         out.push(b'-');
-        write_hex(self.counter.into(), if self.counter > 0xFFFF { 8 } else { 4 }, out);
+        match u16::try_from(self.counter) {
+            Ok(counter) => write_hex(counter.to_be_bytes(), out),
+            Err(_) => write_hex(self.counter.to_be_bytes(), out),
+        }
     }
 }
 
-fn write_hex(value: u64, digits: usize, out: &mut Vec<u8>) {
-    let digit = |place: usize| b"0123456789ABCDEF"[(value >> (place * 4)) as usize & 15];
-    out.extend((0..digits).rev().map(digit));
+fn write_hex<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) {
+    out.extend_from_slice(const_hex::Buffer::<N>::new().format_upper(&bytes).as_bytes());
 }
 
 impl fmt::Display for EventId {

@@ -214,15 +214,15 @@ fn write_head(stamp: &Stamp<'_>, op: u8, out: &mut Vec<u8>) {
 
 /// Ends the `source` object and the event. What belongs to no transaction has a null `txId`.
 fn write_tail(stamp: &Stamp<'_>, out: &mut Vec<u8>) {
-    let mut field = |label: &[u8], number: Option<i128>| {
+    let mut field = |label: &[u8], number: Option<i64>| {
         out.extend_from_slice(label);
         let mut digits = itoa::Buffer::new();
         out.extend_from_slice(number.map_or("null", |number| digits.format(number)).as_bytes());
     };
     let Transaction { xid, time, .. } = stamp.transaction;
     field(br#","txId":"#, (xid != 0).then_some(xid.into()));
-    field(br#","lsn":"#, Some(stamp.lsn.0.into()));
-    field(br#","ts_ms":"#, (time.0 != 0).then_some(time.millis().into()));
+    field(br#","lsn":"#, Some(stamp.lsn.0 as i64));
+    field(br#","ts_ms":"#, (time.0 != 0).then_some(time.millis()));
     if let Some(origin) = stamp.origin {
         out.extend_from_slice(br#","origin":"#);
         write_string(origin, out);

@@ -3,6 +3,7 @@
 mod admin;
 mod client;
 mod iam;
+mod native;
 mod partition;
 mod producer;
 mod properties;

@@ -16,13 +16,12 @@ use std::time::Duration;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::DeliveryResult;
-use rdkafka::producer::{
-    BaseRecord, Producer as _, ProducerContext, PurgeConfig, ThreadedProducer,
-};
+use rdkafka::producer::{Producer as _, ProducerContext, PurgeConfig, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 use tokio::sync::Notify;
 
 use super::client::{Client, Cluster, Handle, Witness, set_default};
+use super::native::{Sender, hurry};
 use super::properties::PRODUCER;
 use crate::checkpoint::Entry;
 use crate::error::{Error, Result};
@@ -106,6 +105,8 @@ impl Client for ThreadedProducer<Deliveries> {
 }
 
 pub struct Producer {
+    // Dropped first, so that closing is left to the handle.
+    sender: Sender<Deliveries>,
     client: Handle<ThreadedProducer<Deliveries>>,
     transactional: bool,
     in_transaction: bool,
@@ -125,7 +126,7 @@ impl Producer {
         let mut config = cluster.config()?;
         config.extend(PRODUCER.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         set_default(&mut config, &["compression.type", "compression.codec"], "lz4");
-        set_default(&mut config, &["linger.ms", "queue.buffering.max.ms"], "3");
+        set_default(&mut config, &["linger.ms", "queue.buffering.max.ms"], "50");
         set_default(&mut config, &["message.max.bytes"], "1000000000");
         set_default(&mut config, &["queue.buffering.max.messages"], "0");
         set_default(&mut config, &["retry.backoff.ms"], "10");
@@ -144,8 +145,10 @@ impl Producer {
             let debug = config.get("debug").map_or("broker".into(), |own| format!("{own},broker"));
             config.set("transactional.id", id).set("debug", debug);
         }
+        let client: Handle<ThreadedProducer<_>> = cluster.client(&config, Deliveries::default())?;
         let producer = Self {
-            client: cluster.client(&config, Deliveries::default())?,
+            sender: Sender::new(client.clone()),
+            client,
             transactional: transactional_id.is_some(),
             in_transaction: false,
             sent: 0,
@@ -200,11 +203,7 @@ impl Producer {
         }
         let mut busy = true;
         loop {
-            let mut queued = BaseRecord::<[u8], [u8], _>::with_opaque_to(record.topic, size);
-            queued.partition = Some(record.partition as i32);
-            queued.key = Some(record.key).filter(|key| !key.is_empty());
-            queued.payload = record.value;
-            match self.client.send(queued).map_err(|(error, _)| error) {
+            match self.sender.send(record, size) {
                 Ok(()) => break,
                 // The user may have made librdkafka's own queue smaller than the window.
                 Err(KafkaError::MessageProduction(Code::QueueFull)) if busy => {}
@@ -272,6 +271,11 @@ impl Producer {
         let deliveries = self.client.context();
         let awaited = self.sent.saturating_sub(at_most);
         deliveries.awaited.store(awaited, SeqCst);
+        if self.acknowledged() < awaited {
+            // It blocks until nothing at all is left, which a wait for room does not need.
+            let patience = Duration::from_millis(if at_most == 0 { 100 } else { 1 });
+            self.client.call(move |client| hurry(client, patience)).await;
+        }
         loop {
             self.failure().map_or(Ok(()), Err)?;
             let before = self.acknowledged();

@@ -155,7 +155,12 @@ impl Reader {
     /// Locks the table until [`Reader::unlock`]. It fails if the snapshot cannot be trusted for it.
     pub async fn lock(&self, read: &Read) -> Result<()> {
         let probe =
-            self.sql.prepare(&format!("SELECT {} FROM {} LIMIT 0", read.list(), read.from)).await?;
+            self.sql.prepare(&format!("SELECT {} FROM {} LIMIT 0", read.list(), read.from)).await;
+        let probe = probe.map_err(Error::from).map_err(|error| match error.sqlstate() {
+            // It was renamed or dropped, or one of its columns was.
+            Some("42P01" | "42703" | "3F000") => error.with_kind(Kind::Transient),
+            _ => error,
+        })?;
         self.sql.execute(&probe, &[]).await?;
         let same_columns = std::iter::zip(probe.columns(), &read.columns).all(|(now, then)| {
             now.column_id() == Some(then.number) && now.table_oid() == Some(read.oid)
@@ -217,7 +222,7 @@ impl Reader {
     }
 }
 
-/// Puts a failure to read into words, and decides whether a later round can do better.
+/// Puts a failure to read into words.
 pub fn explain(error: Error, read: &Read) -> Error {
     let (name, error) =
         (read.name.sql(), error.context(format!("cannot read table {}", read.name)));
@@ -226,8 +231,6 @@ pub fn explain(error: Error, read: &Read) -> Error {
             "GRANT SELECT ON {name}, and USAGE on its schema, to this role, which also needs BYPASSRLS if the \
              table has row security"
         )),
-        // It was renamed or dropped, or one of its columns was.
-        Some("42P01" | "42703" | "3F000") if read.condition.is_none() => error.with_kind(Kind::Transient),
         _ => error,
     }
 }

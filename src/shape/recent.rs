@@ -79,6 +79,12 @@ impl Recent {
         }
     }
 
+    /// Whether any key of the table is remembered.
+    pub fn has_seen(&self, plan: &Plan) -> bool {
+        self.bytes > 0
+            && plan.oid.and_then(|oid| self.tables.get(&oid)).is_some_and(|keys| !keys.is_empty())
+    }
+
     /// Brings a read row up to date. Returns false if it must not be published.
     pub fn overlay(&self, plan: &Plan, key: &[u8], row: &mut Row<'_>) -> bool {
         match plan.oid.and_then(|oid| self.tables.get(&oid)?.get(key)) {

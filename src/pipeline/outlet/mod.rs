@@ -1,5 +1,9 @@
 //! The one path into Kafka: encodes events, finds their topic and partition, and sends them.
 
+mod dead_letters;
+mod reads;
+mod topics;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
@@ -7,14 +11,13 @@ use std::time::Instant;
 use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
-use crate::change::{Cell, Row, Transaction};
-use crate::checkpoint::{Entry, Progress, Remedy, Rows, Stop, TableRecord};
-use crate::config::Snapshot;
+use crate::change::{Cell, Transaction};
+use crate::checkpoint::{Progress, Rows, Stop, TableRecord};
 use crate::encode::{self, BadValue, Layout, Stamp};
 use crate::error::{Error, Kind, Result};
 use crate::kafka::{Admin, Producer, Record, Topic, partition_for};
 use crate::observe::Committed;
-use crate::shape::{Event, Message, Op, Plan, Recent};
+use crate::shape::{Event, Message, Op, Recent};
 
 /// Buffers that a large row has grown are given back.
 const KEPT_BUFFER: usize = 1 << 20;
@@ -119,91 +122,6 @@ impl<'a> Outlet<'a> {
         self.ledger.state.stop
     }
 
-    pub async fn prepare_side_topics(&mut self) -> Result<()> {
-        let settings = &self.attempt.job.settings;
-        let messages =
-            (!settings.message_prefixes.is_empty()).then(|| self.attempt.rules.message_topic());
-        self.prepare(messages.into_iter().chain(settings.dead_letter_topic.clone()).collect()).await
-    }
-
-    /// Creates or describes topics, and compares them with what the state topic remembers.
-    pub async fn prepare(&mut self, mut names: Vec<String>) -> Result<()> {
-        names.retain(|name| !self.topics.contains_key(name));
-        names.sort();
-        names.dedup();
-        if names.is_empty() {
-            return Ok(());
-        }
-        let existing = self.admin.survey().await?.1;
-        for name in &names {
-            self.admin.check_not_lost(name, self.ledger.state.partitions(name), &existing).await?;
-        }
-        self.created.extend(names.iter().filter(|name| !existing.contains_key(*name)).cloned());
-        let topics = self.admin.ensure(&names, &self.attempt.job.settings.topic_settings()).await?;
-        if let Some(smallest) =
-            topics.iter().map(|topic| topic.max_bytes).min().filter(|min| *min < self.batch_bytes)
-        {
-            self.batch_bytes = smallest;
-            return Err(Error::new(Kind::Restart, "a topic takes only small batches"));
-        }
-        for mut topic in topics {
-            match self.ledger.state.partitions(&topic.name) {
-                Some(used) if used < topic.partitions => {
-                    tracing::warn!(
-                        "topic {} has grown to {} partitions. Using them moves keys, so only {used} are used until `walfeed reset`",
-                        topic.name,
-                        topic.partitions
-                    );
-                    topic.partitions = used;
-                }
-                Some(_) => {}
-                None => self
-                    .ledger
-                    .write(Entry::Topic(topic.name.clone(), Some(vec![topic.partitions]))),
-            }
-            topic.max_bytes = topic.max_bytes.min(self.producer.max_record());
-            self.topics
-                .insert(topic.name.clone(), Rc::new(Counted { topic, uncommitted: 0.into() }));
-        }
-        Ok(())
-    }
-
-    async fn topic(&mut self, name: &str) -> Result<Rc<Counted>> {
-        Box::pin(self.prepare(vec![name.into()])).await?;
-        Ok(self.topics[name].clone())
-    }
-
-    /// Compacted topics and consumers' tables go by the key's bytes, so those change only on request.
-    fn check_key(&mut self, layout: &Layout) -> Result<()> {
-        let (plan, key) = (&layout.plan, layout.plan.key_definition());
-        let Some((oid, record)) =
-            plan.oid.and_then(|oid| Some((oid, self.ledger.state.tables.get(&oid)?)))
-        else {
-            return Ok(());
-        };
-        let keys = match record.keys.iter().position(|known| *known == key) {
-            Some(0) => return Ok(()),
-            Some(accepted) => record.keys[accepted..].to_vec(),
-            None if record.keys.is_empty() => vec![key],
-            None => {
-                let words = |key: &[(String, String)]| {
-                    key.iter()
-                        .map(|(name, kind)| format!("{name} {kind}"))
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                };
-                let (table, old, new) = (&plan.table, words(&record.keys[0]), words(&key));
-                return Err(Error::gap(format!(
-                    "the key of table {table} has changed from ({old}) to ({new}), so a row's new events would not follow its old ones"
-                ))
-                .with_fix("when the consumers are ready for the new key, run `walfeed reset`")
-                .with_remedy(Remedy::Key { table: oid, key }));
-            }
-        };
-        self.ledger.write(Entry::Table(oid, Some(TableRecord { keys, ..record.clone() })));
-        Ok(())
-    }
-
     fn clear(&mut self) {
         for buffer in [&mut self.key, &mut self.value] {
             buffer.clear();
@@ -225,51 +143,6 @@ impl<'a> Outlet<'a> {
         self.uncommitted_bytes += (self.key.len() + self.value.len()) as u64;
         topic.uncommitted.update(|events| events + u64::from(value.is_some()));
         self.producer.send(record).await
-    }
-
-    /// Puts a note on the dead-letter topic in place of the event, if the user has asked for that.
-    async fn divert(
-        &mut self,
-        error: Error,
-        stamp: &Stamp<'_>,
-        row: Option<(&Layout, &Event<'_>)>,
-    ) -> Result<()> {
-        let dead_letters = self.attempt.job.settings.dead_letter_topic.as_ref();
-        let Some(name) = dead_letters.filter(|_| error.kind() == Kind::Poison) else {
-            return Err(error);
-        };
-        let topic = self.topic(name).await?;
-        let (layout, op) =
-            (row.map(|(layout, _)| layout), row.map_or(b'm', |(_, event)| event.op.letter()));
-        let key = String::from_utf8_lossy(&self.key).into_owned();
-        // The row is left out, and then its key, if the note would be too large itself.
-        for (key, row) in
-            [(Some(&key), row.and_then(|(_, event)| event.row())), (Some(&key), None), (None, None)]
-        {
-            self.clear();
-            stamp.id.write(&mut self.key);
-            let key = key.map(String::as_str).filter(|key| !key.is_empty());
-            encode::write_dead_letter(
-                layout,
-                (stamp, op),
-                (error.cause(), key),
-                row,
-                &mut self.value,
-            );
-            match self.send(&topic, None).await {
-                Err(error) if error.kind() == Kind::Poison => {}
-                sent => {
-                    tracing::warn!(
-                        "event {} goes to topic {name}: {}",
-                        stamp.id,
-                        crate::error::Printable(error.cause())
-                    );
-                    self.attempt.health.count_dead_letter();
-                    return sent;
-                }
-            }
-        }
-        Err(error)
     }
 
     async fn send_row(
@@ -305,43 +178,6 @@ impl<'a> Outlet<'a> {
     async fn send_tombstone(&mut self, route: &Route) -> Result<()> {
         self.value.clear();
         self.send(&route.topic, None).await
-    }
-
-    /// A row under a new key has no earlier event that its large values could be taken from.
-    fn reread(&mut self, plan: &Plan, row: &[Cell<'_>]) {
-        let wanted = self.attempt.job.settings.snapshot != Snapshot::Never && !plan.key.is_empty();
-        let Some(oid) = plan.oid.filter(|_| wanted) else { return };
-        let columns: Vec<String> =
-            plan.key.iter().map(|&index| plan.columns[index].name.clone()).collect();
-        let rows = self
-            .rereads
-            .entry(oid)
-            .or_insert_with(|| Rows::Listed { columns: columns.clone(), values: Vec::new() });
-        match plan.key.iter().map(|&index| row[index].as_str().map(String::from)).collect() {
-            Some(values) => rows.include(columns, values),
-            None => *rows = Rows::All,
-        }
-    }
-
-    /// Whether a row that was read is to be published, which it is then brought up to date for.
-    pub fn admit(&mut self, route: &Route, row: &mut Row<'_>, repair: bool) -> bool {
-        self.key.clear();
-        // Publishing it reports what is wrong with its key.
-        if route.layout.write_key(row, &mut self.key).is_err() {
-            return !repair;
-        }
-        let suspects = route.layout.plan.oid.and_then(|oid| self.recent.suspects.get_mut(&oid));
-        (!repair || suspects.is_some_and(|keys| keys.remove(&self.key)))
-            && self.recent.overlay(&route.layout.plan, &self.key, row)
-    }
-
-    /// Publishes the deletion of a key that no row has.
-    pub async fn delete_key(&mut self, route: &Route, key: &[u8], stamp: &Stamp<'_>) -> Result<()> {
-        self.clear();
-        self.key.extend_from_slice(key);
-        route.layout.write_absence(key, stamp, &mut self.value);
-        self.send(&route.topic, None).await?;
-        self.send_tombstone(route).await
     }
 }
 

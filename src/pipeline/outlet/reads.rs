@@ -1,0 +1,51 @@
+//! What the outlet does for rows that are read from tables.
+
+use super::{Outlet, Route};
+use crate::change::{Cell, Row};
+use crate::checkpoint::Rows;
+use crate::config::Snapshot;
+use crate::encode::Stamp;
+use crate::error::Result;
+use crate::shape::Plan;
+
+impl Outlet<'_> {
+    /// A row under a new key has no earlier event that its large values could be taken from.
+    pub(super) fn reread(&mut self, plan: &Plan, row: &[Cell<'_>]) {
+        let wanted = self.attempt.job.settings.snapshot != Snapshot::Never && !plan.key.is_empty();
+        let Some(oid) = plan.oid.filter(|_| wanted) else { return };
+        let columns: Vec<String> =
+            plan.key.iter().map(|&index| plan.columns[index].name.clone()).collect();
+        let rows = self
+            .rereads
+            .entry(oid)
+            .or_insert_with(|| Rows::Listed { columns: columns.clone(), values: Vec::new() });
+        match plan.key.iter().map(|&index| row[index].as_str().map(String::from)).collect() {
+            Some(values) => rows.include(columns, values),
+            None => *rows = Rows::All,
+        }
+    }
+
+    /// Whether a row that was read is to be published, which it is then brought up to date for.
+    pub fn admit(&mut self, route: &Route, row: &mut Row<'_>, repair: bool) -> bool {
+        if !repair && !self.recent.has_seen(&route.layout.plan) {
+            return true;
+        }
+        self.key.clear();
+        // Publishing it reports what is wrong with its key.
+        if route.layout.write_key(row, &mut self.key).is_err() {
+            return !repair;
+        }
+        let suspects = route.layout.plan.oid.and_then(|oid| self.recent.suspects.get_mut(&oid));
+        (!repair || suspects.is_some_and(|keys| keys.remove(&self.key)))
+            && self.recent.overlay(&route.layout.plan, &self.key, row)
+    }
+
+    /// Publishes the deletion of a key that no row has.
+    pub async fn delete_key(&mut self, route: &Route, key: &[u8], stamp: &Stamp<'_>) -> Result<()> {
+        self.clear();
+        self.key.extend_from_slice(key);
+        route.layout.write_absence(key, stamp, &mut self.value);
+        self.send(&route.topic, None).await?;
+        self.send_tombstone(route).await
+    }
+}
