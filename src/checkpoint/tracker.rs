@@ -56,12 +56,21 @@ pub struct Tracker {
     /// The last published commit lies ahead.
     replaying: bool,
     open: Option<Open>,
+    unsealed_events: bool,
 }
 
 impl Tracker {
     pub fn new(progress: Progress, slot: Lsn, options: Options) -> Self {
         let replaying = progress.last.as_ref().is_some_and(|last| last.transaction.commit >= slot);
-        Self { progress, options, start: slot, reached: slot, replaying, open: None }
+        Self {
+            progress,
+            options,
+            start: slot,
+            reached: slot,
+            replaying,
+            open: None,
+            unsealed_events: false,
+        }
     }
 
     /// The slot's own position, which is all that may be confirmed at first.
@@ -133,6 +142,7 @@ impl Tracker {
                 *last = Some(Mark { transaction: open.transaction, options, within: None });
             }
         }
+        self.unsealed_events = true;
         open.at.events += 1;
         EventId {
             commit: open.transaction.commit,
@@ -159,9 +169,15 @@ impl Tracker {
         Ok(())
     }
 
+    /// Whether an event has been named since the last [`Tracker::seal`].
+    pub fn has_unsealed_events(&self) -> bool {
+        self.unsealed_events
+    }
+
     /// The progress to write after the events named so far. `hold` protects prepared transactions.
     pub fn seal(&mut self, hold: Option<Lsn>) -> Sealed {
         let confirmable = self.reached().min(hold.unwrap_or(Lsn(u64::MAX))).max(self.start);
+        self.unsealed_events = false;
         self.progress.read = self.progress.read.max(self.reached());
         self.progress.confirmable = self.progress.confirmable.max(confirmable);
         if let (Some(open), Some(last)) = (&self.open, &mut self.progress.last)

@@ -169,7 +169,7 @@ impl Admin {
                     "topic {name} was created, but has not appeared"
                 )));
             }
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
             existing = self.survey().await?.1;
         }
         self.describe(names.iter().map(|name| (name.clone(), existing[name])).collect()).await
@@ -297,7 +297,7 @@ impl Admin {
 /// Hands what the client has to report to its witness. Returns a refusal, which no waiting will change.
 fn hear(probe: &BaseConsumer<Witness>, failed: bool) -> Option<Error> {
     // A poll that may not wait takes one log line, and the error can lie behind many.
-    let wait = if failed { Duration::from_millis(20) } else { Duration::ZERO };
+    let wait = if failed { Duration::from_millis(5) } else { Duration::ZERO };
     (0..16).find_map(|_| {
         drop(probe.poll(wait));
         probe.context().last().filter(|error| failed && error.kind() == Kind::Operator)

@@ -140,7 +140,7 @@ impl StateTopic {
                 Err(error) if Instant::now() > deadline || !admin.exists(&self.name).await? => {
                     return Err(error);
                 }
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
             }
         }
     }

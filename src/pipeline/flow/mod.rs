@@ -209,7 +209,9 @@ impl<'a, 'o> Flow<'a, 'o> {
                     .as_ref()
                     .is_some_and(|round| round.is_flowing(translator.tracker.reached())) =>
             {
-                age > READING_BATCH.min(longest / 2)
+                // Only the stream's events are waited for by anyone.
+                let streamed = translator.tracker.has_unsealed_events();
+                age > if streamed { READING_BATCH } else { BACKLOG_BATCH }.min(longest / 2)
             }
             (true, false) => dry || age > LIVE_BATCH,
             (false, _) => age > longest,
