@@ -11,6 +11,7 @@ mod content;
 mod measure;
 mod rig;
 mod scenarios;
+mod tables;
 
 use clap::{Parser, ValueEnum};
 
@@ -52,6 +53,8 @@ enum Scenario {
     Oltp,
     /// The bulk table's rows, read with `--snapshot only`
     Snapshot,
+    /// Each command, on 2,000 tables of one row
+    Tables,
     /// The three below, which report memory
     Size,
     /// One transaction of `--gigabytes`
@@ -70,6 +73,7 @@ fn main() {
             Scenario::Bulk => scenarios::bulk(&rig),
             Scenario::Oltp => scenarios::oltp(&rig),
             Scenario::Snapshot => scenarios::snapshot(&rig),
+            Scenario::Tables => tables::time_commands(&rig),
             Scenario::HugeTransaction => scenarios::huge_transaction(&rig),
             Scenario::HugeValues => scenarios::huge_values(&rig),
             Scenario::Outage => scenarios::outage(&rig),

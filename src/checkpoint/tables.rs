@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::catalog::Catalog;
+use crate::change::catalog::{Catalog, Table};
 use crate::change::{Lsn, Relation, TableName};
 use crate::error::Error;
 use crate::shape::{Feed, Rules, Scope, Target};
@@ -85,6 +85,8 @@ pub struct Break {
     /// The target that stands in its place, if any does.
     pub successor: Option<u32>,
     pub error: Error,
+    /// Changes are being lost in a way that leaves no trace once it ends.
+    pub traceless: bool,
 }
 
 impl Break {
@@ -103,8 +105,18 @@ pub fn find_breaks(
     let mut breaks = Vec::new();
     for (&oid, record) in records {
         let name = &record.name;
-        let mut found = |successor, cause: String, fix: &str| {
-            breaks.push(Break { oid, successor, error: Error::gap(cause).with_fix(fix) });
+        let mut found = |successor: Option<u32>, cause: String, fix: &str| {
+            let holds = |table: &Table| catalog.lineage(table).any(|above| above.oid == oid);
+            let unlogged = catalog.tables.values().any(|table| !table.logged && holds(table));
+            let unselected = rules.feed == Feed::Everything
+                && successor.is_none()
+                && !scope.refused.contains_key(&oid);
+            breaks.push(Break {
+                oid,
+                successor,
+                error: Error::gap(cause).with_fix(fix),
+                traceless: unlogged || unselected,
+            });
         };
         let accept = "run `walfeed reset` to go on without them";
         if let Some(target) = scope.targets.get(&oid) {
@@ -115,8 +127,8 @@ pub fn find_breaks(
             let moved = target.insert_only != record.insert_only && !target.memberships.is_empty();
             if !unbroken && !moved && !record.memberships.is_empty() {
                 let cause = format!(
-                    "table {name} was taken out of its publication, or the publication was altered \
-                     or recreated, so some of its changes may be missing"
+                    "table {name} was taken out of its publication or was unlogged for a while, or the \
+                     publication was altered or recreated, so some of its changes may be missing"
                 );
                 found(Some(oid), cause, accept);
             }

@@ -37,10 +37,10 @@ pub async fn main(arguments: Arguments) -> Result<()> {
         match http::serve(address, health.clone()).await {
             // A second pipeline on one machine is no mistake.
             Err(error) if !chosen => tracing::warn!("going on without health and metrics: {error}"),
-            Err(error) => return Err(error),
-            Ok(()) => _ = tokio::spawn(pipeline::slot_during_trouble(job.clone(), health.clone())),
+            served => served?,
         }
     }
+    tokio::spawn(pipeline::slot_during_trouble(job.clone(), health.clone()));
     tokio::select! {
         result = pipeline::run(&job, &health, &shutdown) => result?,
         never = health.pulse() => match never {},

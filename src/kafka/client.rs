@@ -106,8 +106,15 @@ impl<T: Send + Sync + 'static> Handle<T> {
     /// Runs one of librdkafka's blocking calls without blocking the caller's thread.
     pub async fn call<R: Send + 'static>(&self, call: impl FnOnce(&T) -> R + Send + 'static) -> R {
         let client = self.client.clone().expect("a handle has its client until it is dropped");
-        let result = tokio::task::spawn_blocking(move || call(&client)).await;
-        result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        match tokio::task::spawn_blocking(move || call(&client))
+            .await
+            .map_err(|error| error.try_into_panic())
+        {
+            Ok(result) => result,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The process is exiting.
+            Err(Err(_)) => std::future::pending().await,
+        }
     }
 }
 

@@ -270,7 +270,9 @@ impl<'a> Backfills<'a> {
     /// The stream goes on whatever a read runs into: the slot must not wait for it.
     fn fail(&mut self, ids: Vec<String>, error: Error, outlet: &mut Outlet<'_>) -> Result<()> {
         let passing = error.kind() == Kind::Transient;
-        if !passing && self.attempt.job.settings.ends_by_itself() {
+        let requested =
+            |id| outlet.ledger.state.backfills.get(id).is_some_and(|backfill| backfill.requested);
+        if !passing && self.attempt.job.settings.ends_by_itself() && !ids.iter().all(requested) {
             return Err(error);
         }
         match passing {
@@ -308,12 +310,25 @@ impl<'a> Backfills<'a> {
         }
         // The comparison learns of the tables from the state topic, so that must be up to date.
         if self.mending.is_none() && !outlet.ledger.has_pending() {
-            let all = outlet.ledger.state.backfills.iter();
-            let due = all.filter(|(id, backfill)| {
-                backfill.rows == Rows::Compare && self.is_ready(id, backfill)
+            let all = &outlet.ledger.state.backfills;
+            // While a table is being read, what is missing from its topic cannot be told.
+            let whole = all
+                .values()
+                .filter(|backfill| backfill.rows == Rows::All && !backfill.is_abandoned());
+            let being_read: HashSet<u32> = whole.map(|backfill| backfill.table).collect();
+            let due = all.iter().filter(|(id, backfill)| {
+                backfill.rows == Rows::Compare
+                    && self.is_ready(id, backfill)
+                    && !being_read.contains(&backfill.table)
             });
+            // After a failure they go one by one, so that one table does not hold up the rest.
+            let (mut again, fresh): (Vec<_>, Vec<_>) =
+                due.partition(|(id, _)| self.retries.contains_key(*id));
+            again.sort_by_key(|(id, _)| self.retries[*id].0);
+            again.truncate(1);
+            let chosen = if fresh.is_empty() { again } else { fresh };
             let (ids, tables): (Vec<_>, Vec<_>) =
-                due.map(|(id, backfill)| (id.clone(), backfill.table)).unzip();
+                chosen.into_iter().map(|(id, backfill)| (id.clone(), backfill.table)).unzip();
             self.mending = (!ids.is_empty()).then(|| Mending::start(self.attempt.job, ids, tables));
         }
         Ok(())

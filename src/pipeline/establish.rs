@@ -55,7 +55,12 @@ pub async fn establish<'a>(
     let mut planner =
         Planner::new(sql, attempt.rules, &attempt.options.publications, job.timeout).await?;
     let mut tables = Tables::new(attempt, &outlet.ledger.state);
-    tables.check(&planner, outlet).await?;
+    if let Err(error) = tables.check(&planner, outlet).await {
+        if let (Start::Resume { progress, .. }, true) = (start, outlet.ledger.has_pending()) {
+            outlet.commit(Some(progress)).await?;
+        }
+        return Err(error);
+    }
     if start == Start::CreateSlot {
         outlet.commit(None).await?;
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::change::catalog::{Catalog, Table, TableKind};
-use crate::change::{Relation, Transaction};
+use crate::change::{Lsn, Relation, Transaction};
 use crate::checkpoint::TableRecord;
 use crate::error::{Error, Result};
 use crate::postgres::connect::Sql;
+use crate::postgres::publication::withdrawals;
 use crate::postgres::{self, types::Types};
 use crate::shape::{Feed, Known, Plan, Rules, Scope};
 
@@ -19,6 +20,7 @@ pub struct Planner<'a> {
     pub scope: Scope,
     /// Rises whenever plans made so far may be out of date.
     pub generation: u64,
+    plans_expire: Option<Lsn>,
     read_at: Instant,
     types: Types,
     timeout: Duration,
@@ -40,6 +42,7 @@ impl<'a> Planner<'a> {
             catalog,
             scope,
             generation: 0,
+            plans_expire: None,
             read_at,
             types,
             timeout,
@@ -84,6 +87,25 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// A table in walfeed's own publication that has lost its replica identity fails the
+    /// application's writes, and is taken out.
+    pub async fn withdraw_harmful(&self) -> Result<()> {
+        let main = self.publications.first().filter(|_| self.rules.feed == Feed::Own);
+        let mut result = Ok(());
+        for alteration in
+            main.into_iter().flat_map(|main| withdrawals(main, &self.catalog, &self.scope))
+        {
+            result = alteration.apply(self.sql, false).await.and(result);
+        }
+        result
+    }
+
+    /// Notes that the stream has come to `commit`, which ends what was planned only until then.
+    pub fn arrive(&mut self, commit: Lsn) {
+        self.generation +=
+            u64::from(self.plans_expire.take_if(|position| commit >= *position).is_some());
+    }
+
     /// None if the table is not published.
     pub async fn plan(
         &mut self,
@@ -105,7 +127,13 @@ impl<'a> Planner<'a> {
             tokio::time::sleep(began.elapsed()).await;
             self.refresh().await?;
         }
-        let Some(known) = know((self.rules, &self.catalog, &self.scope), relation, records) else {
+        let known = know((self.rules, &self.catalog, &self.scope), relation, records);
+        let Some(known) = known.or_else(|| {
+            let (known, until) =
+                detached((&self.catalog, &self.scope), relation, records, transaction.commit)?;
+            self.plans_expire = Some(self.plans_expire.map_or(until, |other| other.min(until)));
+            Some(known)
+        }) else {
             return Ok(None);
         };
         let (columns, mut kinds) = (known.columns(relation), Vec::new());
@@ -165,4 +193,20 @@ fn know<'a>(
         None => table.kind != TableKind::Other && rules.selects(&relation.name),
     };
     published.then_some(Known { table: Some(table), target, record, partition: oid != table.oid })
+}
+
+/// A partition that has been detached since `commit`, and the position by which it was.
+fn detached<'a>(
+    (catalog, scope): (&'a Catalog, &'a Scope),
+    relation: &Relation,
+    records: &'a BTreeMap<u32, TableRecord>,
+    commit: Lsn,
+) -> Option<(Known<'a>, Lsn)> {
+    records.iter().find_map(|(oid, record)| {
+        let member = record.member(relation).filter(|member| member.oid != *oid)?;
+        let until =
+            Some(member.gone.unwrap_or(catalog.position)).filter(|until| commit < *until)?;
+        let target = Some(scope.targets.get(oid)?);
+        Some((Known { table: None, target, record: Some((*oid, record)), partition: true }, until))
+    })
 }

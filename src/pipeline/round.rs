@@ -35,8 +35,13 @@ pub struct Task {
     plan: Plan,
     /// It is made when the first rows come, by when the stream has passed the cut.
     route: Option<Route>,
-    /// The last row that was dealt with, if the ledger does not know of it yet.
-    unsaved: Option<Bytes>,
+    /// How far the read has come, if the ledger does not know of it yet.
+    unsaved: Option<Reached>,
+}
+
+enum Reached {
+    Row(Bytes),
+    Key(Vec<String>),
 }
 
 impl Task {
@@ -194,6 +199,10 @@ impl RoundInProgress {
                     .await
                     .map(|()| Outcome::Going),
             ),
+            Some(Yield::Passed(index, values)) => {
+                self.tasks[index].unsaved = Some(Reached::Key(values));
+                return Ok(Outcome::Going);
+            }
             Some(Yield::Finished(index)) => {
                 (index, self.finish(index, (position, rows_read), outlet).await)
             }
@@ -236,7 +245,7 @@ impl RoundInProgress {
                 backfill.done += 1;
             }
             drop(row);
-            *unsaved = Some(line);
+            *unsaved = Some(Reached::Row(line));
         }
         Ok(())
     }
@@ -260,12 +269,19 @@ impl RoundInProgress {
 
     pub fn save(&mut self, outlet: &mut Outlet<'_>) {
         let Some(task) = self.tasks.get_mut(self.current) else { return };
-        let Some(line) = task.unsaved.take() else { return };
-        let row = copied_row(&line, task.read.columns.len()).unwrap_or_default();
-        let text = |index: &usize| row.get(*index)?.as_str().map(String::from);
-        if let Some(values) =
-            task.read.order.iter().map(text).collect::<Option<_>>().filter(|_| !task.is_whole())
-        {
+        let key = match task.unsaved.take() {
+            None => return,
+            Some(Reached::Key(values)) => Some(values),
+            Some(Reached::Row(line)) => {
+                let row = copied_row(&line, task.read.columns.len()).unwrap_or_default();
+                task.read
+                    .order
+                    .iter()
+                    .map(|index| row.get(*index)?.as_str().map(String::from))
+                    .collect()
+            }
+        };
+        if let Some(values) = key.filter(|_| !task.is_whole()) {
             task.backfill.cursor = Some(Cursor { columns: task.read.order_names(), values });
         }
         task.backfill.error = None;

@@ -1,6 +1,7 @@
 //! Keeps the publications, the topics and the tables' records in step with the catalog.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
 
 use super::attempt::Attempt;
 use super::outlet::Outlet;
@@ -12,6 +13,8 @@ use crate::error::{Kind, Result};
 use crate::postgres::publication::alterations;
 use crate::shape::{Feed, Scope};
 
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
 pub struct Tables {
     /// The publications that are walfeed's own, or that it was given.
     publications: Vec<String>,
@@ -21,6 +24,8 @@ pub struct Tables {
     reselected: bool,
     /// Tables wait to be added to the publication.
     pub pending: bool,
+    /// When to try that again, and how long the wait was. Each try holds their writers for a moment.
+    retry: (Instant, Duration),
     said: HashSet<String>,
     /// The rows that a new table already has are published.
     snapshots: bool,
@@ -36,19 +41,29 @@ impl Tables {
             selection,
             reselected,
             pending: false,
+            retry: (Instant::now(), Duration::ZERO),
             said: HashSet::new(),
             snapshots: attempt.job.settings.snapshot != Snapshot::Never,
         }
     }
 
     /// Fails on a table that is unfit, or whose publication was broken off.
-    pub async fn check(&mut self, planner: &Planner<'_>, outlet: &Outlet<'_>) -> Result<()> {
+    pub async fn check(&mut self, planner: &Planner<'_>, outlet: &mut Outlet<'_>) -> Result<()> {
         let Planner { rules, catalog, scope, .. } = planner;
-        self.withdraw_harmful(planner).await;
+        if let Err(error) = planner.withdraw_harmful().await {
+            self.warn_once(error.to_string());
+        }
         planner.check_publications()?;
         let mut breaks =
             find_breaks(&outlet.ledger.state.tables, (rules, catalog, scope), self.reselected);
         breaks.retain(|found| !self.snapshots || !found.is_newcomer());
+        for found in breaks.iter().filter(|found| found.traceless) {
+            let record = &outlet.ledger.state.tables[&found.oid];
+            let broken = TableRecord { memberships: vec!["broken".into()], ..record.clone() };
+            if broken != *record {
+                outlet.ledger.write(Entry::Table(found.oid, Some(broken)));
+            }
+        }
         if let Some(first) = breaks.first() {
             let others = if breaks.len() > 1 {
                 format!("{} tables have a gap, among them", breaks.len())
@@ -88,21 +103,6 @@ impl Tables {
         Ok(())
     }
 
-    /// A published table that has lost its replica identity fails the application's writes.
-    async fn withdraw_harmful(&mut self, planner: &Planner<'_>) {
-        let Planner { rules, catalog, scope, sql, .. } = planner;
-        if rules.feed != Feed::Own {
-            return;
-        }
-        for alteration in
-            crate::postgres::publication::withdrawals(&self.publications[0], catalog, scope)
-        {
-            if let Err(error) = alteration.apply(sql, false).await {
-                self.warn_once(error.to_string());
-            }
-        }
-    }
-
     /// Publishes and records the tables of a scope that has been checked. `streaming` says that
     /// the slot exists.
     pub async fn sync(
@@ -111,7 +111,8 @@ impl Tables {
         outlet: &mut Outlet<'_>,
         streaming: bool,
     ) -> Result<()> {
-        self.pending = false;
+        self.pending &= Instant::now() < self.retry.0;
+        let tries = !self.pending;
         // A table that moves between the two publications takes two passes.
         for _ in (0..2).filter(|_| planner.rules.feed == Feed::Own) {
             let steps =
@@ -136,6 +137,16 @@ impl Tables {
             }
             planner.refresh().await?;
             self.check(planner, outlet).await?;
+        }
+        if tries {
+            let wait = (self.retry.1 * 2).clamp(Duration::from_secs(1), LONGEST_BACKOFF)
+                * self.pending.into();
+            self.retry = (Instant::now() + wait, wait);
+            if wait == LONGEST_BACKOFF {
+                tracing::warn!(
+                    "a table is still not published, as open transactions keep writing to it"
+                );
+            }
         }
         let topics = planner.scope.targets.values().filter(|target| !target.memberships.is_empty());
         outlet.prepare(topics.map(|target| planner.rules.topic(&target.name)).collect()).await?;

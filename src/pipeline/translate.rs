@@ -93,6 +93,7 @@ impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             }
             Step::Begin(transaction) => {
                 self.tracker.begin(transaction)?;
+                self.planner.arrive(transaction.commit);
                 (self.transaction, self.origin) = (transaction, None);
                 self.passed_over = sink.skips(&transaction);
                 if self.passed_over {
@@ -214,7 +215,7 @@ impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                     .is_some_and(|target| named(&target.oid) || target.leaves.iter().all(named))
             {
                 tracing::warn!(
-                    "partition {} was truncated, and no event tells of that; its rows stay in topic {}",
+                    "partition {} was truncated, and no event tells of that; its rows stay in topic {} until `walfeed verify --repair`",
                     relation.name,
                     plan.topic
                 );

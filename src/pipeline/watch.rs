@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Job;
 use super::attempt::Attempt;
+use super::planner::Planner;
 use super::seat::answered;
 use crate::change::catalog::Catalog;
 use crate::checkpoint::State;
@@ -15,7 +16,7 @@ use crate::kafka::{Admin, StateTopic};
 use crate::observe::{Health, Phase};
 use crate::postgres::connect::Sql;
 use crate::postgres::{self, slot::Vitals};
-use crate::shape::Rules;
+use crate::shape::{Feed, Rules};
 
 const STATE_PERIOD: Duration = Duration::from_secs(1);
 const RECONNECT: Duration = Duration::from_secs(4);
@@ -71,7 +72,23 @@ pub async fn slot_during_trouble(job: Job, health: Arc<Health>) {
     let troubled = || matches!(health.phase(), Phase::Retrying | Phase::Stopped);
     let watch = async || {
         let sql = job.connector.connect().await?;
+        let (rules, options) = (job.settings.rules(false)?, job.settings.options()?);
+        let mut next_look = Instant::now();
         while troubled() {
+            // The application's writes must not wait for the trouble to end.
+            if rules.feed == Feed::Own && Instant::now() >= next_look {
+                let began = Instant::now();
+                let look = async {
+                    Planner::new(&sql, &rules, &options.publications, job.timeout)
+                        .await?
+                        .withdraw_harmful()
+                        .await
+                };
+                if let Ok(Err(error)) = tokio::time::timeout(job.timeout, look).await {
+                    tracing::debug!("the publication cannot be looked after: {error}");
+                }
+                next_look = Instant::now() + rest_after(began);
+            }
             let vitals = postgres::slot::vitals(&sql, &job.slot);
             health.see_slot(&answered(job.timeout, &sql, vitals).await?);
         }
@@ -99,8 +116,7 @@ pub async fn catalog(
         tokio::time::sleep(rest).await;
         let began = Instant::now();
         let catalog = postgres::catalog::read(sql, rules, publications).await?;
-        // A large catalog is read less often, to keep the load on the server small.
-        rest = (began.elapsed() * 50).clamp(CATALOG_PERIOD, 15 * CATALOG_PERIOD);
+        rest = rest_after(began);
         sightings.borrow_mut().catalog = Some((catalog, began));
     }
 }
@@ -115,4 +131,9 @@ pub async fn state(
         let state = topic.glance(admin).await?;
         sightings.borrow_mut().state = Some(state);
     }
+}
+
+/// A large catalog is read less often, to keep the load on the server small.
+fn rest_after(began: Instant) -> Duration {
+    (began.elapsed() * 50).clamp(CATALOG_PERIOD, 15 * CATALOG_PERIOD)
 }

@@ -188,18 +188,48 @@ impl Reader {
     }
 
     /// The key of the row that is `rows` further on, if there are that many.
+    ///
+    /// A search for rows that few meet could outlast a round, and the read would never get on. Once
+    /// one has been slow the read is `sparse`, and all rows count, wanted or not.
     pub async fn boundary(
         &self,
         read: &Read,
         after: Option<&[String]>,
-        rows: usize,
+        (rows, sparse): (usize, &mut bool),
     ) -> Result<Option<Vec<String>>> {
         if read.order.is_empty() {
             return Ok(None);
         }
-        let keys = read.select(&identifiers(read.order_names().iter()), after, None);
-        for message in self.sql.simple_query(&format!("{keys} OFFSET {} LIMIT 1", rows - 1)).await?
-        {
+        let query = |read: &Read| {
+            format!(
+                "{} OFFSET {} LIMIT 1",
+                read.select(&identifiers(read.order_names().iter()), after, None),
+                rows - 1
+            )
+        };
+        let mut answer = None;
+        if !*sparse && (read.condition.is_some() || read.row_filter.is_some()) {
+            let limited =
+                format!("SAVEPOINT search; SET LOCAL statement_timeout = '2s'; {}", query(read));
+            match self.sql.simple_query(&limited).await.map_err(Error::from) {
+                Err(error) if error.sqlstate() == Some("57014") => *sparse = true,
+                messages => answer = Some(messages?),
+            }
+            self.sql.batch_execute("ROLLBACK TO search").await?;
+        }
+        let messages = match answer {
+            Some(messages) => messages,
+            None => {
+                self.sql
+                    .simple_query(&query(&Read {
+                        condition: None,
+                        row_filter: None,
+                        ..read.clone()
+                    }))
+                    .await?
+            }
+        };
+        for message in messages {
             if let SimpleQueryMessage::Row(row) = message {
                 let value = |index| Ok(row.try_get(index)?.unwrap_or_default().to_owned());
                 return (0..row.len()).map(value).collect::<Result<_>>().map(Some);

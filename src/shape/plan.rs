@@ -71,7 +71,11 @@ impl Known<'_> {
     fn name(&self, rules: &Rules, relation: &Relation) -> TableName {
         let later = self.target.map(|target| &target.name).or(self.record.map(|(_, r)| &r.name));
         let then = &relation.name;
-        later.filter(|_| self.partition || !rules.selects(then)).unwrap_or(then).clone()
+        // A name that it had only between two looks at the catalog has no topic that anyone reads.
+        let fleeting = self.record.is_some_and(|(_, record)| {
+            record.name != *then && !record.members.iter().any(|member| member.name == *then)
+        });
+        later.filter(|_| self.partition || fleeting || !rules.selects(then)).unwrap_or(then).clone()
     }
 
     fn old_rows(&self, relation: &Relation, chosen_key: bool) -> OldRows {

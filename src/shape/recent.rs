@@ -29,6 +29,8 @@ pub struct Recent {
     /// What committed before this is in the cut.
     since: Lsn,
     bytes: usize,
+    /// The tables that were truncated. Whatever they hold now, the stream has published.
+    truncated: HashSet<u32>,
     /// The keys under repair that neither the stream nor a read has settled yet. They outlive rounds.
     pub suspects: HashMap<u32, HashSet<Vec<u8>>>,
 }
@@ -38,6 +40,7 @@ impl Recent {
     pub fn restart(&mut self, tables: impl Iterator<Item = u32>, since: Lsn) {
         (self.tables, self.since, self.bytes) =
             (tables.map(|oid| (oid, HashMap::new())).collect(), since, 0);
+        self.truncated.clear();
     }
 
     /// Nothing may be asked of a full memory: it has stopped remembering.
@@ -77,6 +80,15 @@ impl Recent {
             }
             _ => *seen = Seen::Whole,
         }
+    }
+
+    pub fn note_truncate(&mut self, plan: &Plan, commit: Lsn) {
+        self.truncated.extend(plan.oid.filter(|_| commit >= self.since));
+    }
+
+    /// Rows that were copied before a truncate may still be on their way, and are all void.
+    pub fn was_truncated(&self, plan: &Plan) -> bool {
+        !self.truncated.is_empty() && plan.oid.is_some_and(|oid| self.truncated.contains(&oid))
     }
 
     /// Whether any key of the table is remembered.

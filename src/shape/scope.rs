@@ -200,7 +200,10 @@ fn refusal(
     let refuse = |cause: String, fix: String| Refusal {
         error: Error::operator(cause).with_fix(fix),
         minor: false,
-        harmful: false,
+        harmful: !target.insert_only
+            && leaves
+                .iter()
+                .any(|leaf| leaf.details.as_ref().is_some_and(|details| !details.has_identity())),
     };
     let called = |leaf: &Table| match leaf.oid == target.oid {
         true => format!("table {name}"),
@@ -260,7 +263,7 @@ fn refusal(
             let fix = format!(
                 "add a primary key; or {full}; or declare it with --insert-only '{name}'; or {exclude}"
             );
-            return Some(Refusal { harmful: true, ..refuse(cause, fix) });
+            return Some(refuse(cause, fix));
         }
         let column = target.key.iter().find(|column| !details.identifies_by(column))?;
         let cause = format!(

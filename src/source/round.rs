@@ -30,6 +30,8 @@ pub enum Yield {
     /// It comes first.
     Cut(Lsn),
     Rows(usize, Vec<Bytes>),
+    /// Every row up to this key has been given out.
+    Passed(usize, Vec<String>),
     Finished(usize),
     /// Nothing follows these two.
     Failed(Option<usize>, Error),
@@ -38,7 +40,8 @@ pub enum Yield {
 
 enum Piece {
     Rows(Vec<Bytes>, OwnedSemaphorePermit),
-    End { last: bool },
+    /// With the chunk's last key, unless the table ends with it.
+    End(Option<Vec<String>>),
     Failed(Error),
 }
 
@@ -55,6 +58,8 @@ pub struct Round {
 struct Queue {
     assignments: Vec<(Arc<Read>, Option<Vec<String>>)>,
     next: usize,
+    /// Few rows of the next assignment are wanted.
+    sparse: bool,
     chunks: mpsc::Sender<Chunk>,
 }
 
@@ -66,7 +71,7 @@ impl Round {
         let ((announce, announced), (sender, chunks)) = (oneshot::channel(), mpsc::channel(4));
         let assignments =
             assignments.into_iter().map(|(read, after)| (Arc::new(read), after)).collect();
-        let queue = Mutex::new(Queue { assignments, next: 0, chunks: sender });
+        let queue = Mutex::new(Queue { assignments, next: 0, sparse: false, chunks: sender });
         let mut task = JoinSet::new();
         task.spawn(async move {
             let cut = match cut.await {
@@ -93,24 +98,20 @@ impl Round {
                 cut.map_or_else(|error| Yield::Failed(None, error), Yield::Cut)
             });
         }
-        loop {
-            if self.chunk.is_none() {
-                self.chunk = self.chunks.recv().await;
+        if self.chunk.is_none() {
+            self.chunk = self.chunks.recv().await;
+        }
+        let Some((index, pieces)) = &mut self.chunk else { return Yield::Over };
+        let index = *index;
+        match pieces.recv().await {
+            Some(Piece::Rows(rows, _room)) => Yield::Rows(index, rows),
+            Some(Piece::Failed(error)) => Yield::Failed(Some(index), error),
+            Some(Piece::End(until)) => {
+                self.chunk = None;
+                until.map_or(Yield::Finished(index), |key| Yield::Passed(index, key))
             }
-            let Some((index, pieces)) = &mut self.chunk else { return Yield::Over };
-            let index = *index;
-            match pieces.recv().await {
-                Some(Piece::Rows(rows, _room)) => return Yield::Rows(index, rows),
-                Some(Piece::Failed(error)) => return Yield::Failed(Some(index), error),
-                Some(Piece::End { last }) => {
-                    self.chunk = None;
-                    if last {
-                        return Yield::Finished(index);
-                    }
-                }
-                // The chunk was cut short, so the ones behind it are of no use.
-                None => return Yield::Over,
-            }
+            // The chunk was cut short, so the ones behind it are of no use.
+            None => Yield::Over,
         }
     }
 
@@ -130,13 +131,15 @@ async fn work(reader: Reader, queue: &Mutex<Queue>) {
         }
         let chunk = async {
             reader.lock(&read).await?;
-            let until = reader.boundary(&read, after.as_deref(), CHUNK_ROWS).await?;
+            let until =
+                reader.boundary(&read, after.as_deref(), (CHUNK_ROWS, &mut turn.sparse)).await?;
+            turn.sparse &= until.is_some();
             turn.assignments[index].1 = until.clone();
             turn.next += usize::from(until.is_none());
             drop(turn);
             copy(reader.copy(&read, after.as_deref(), until.as_deref()).await?, &sender).await?;
             reader.unlock().await?;
-            Ok(Piece::End { last: until.is_none() })
+            Ok(Piece::End(until))
         };
         match chunk.await {
             Ok(end) => drop(sender.send(end)),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::digest::{Digest, Likeness};
-use super::report::{Finding, Report, Tally};
+use super::report::{Finding, ROOM_FOR_KEYS, Report, Tally};
 use super::sorter::{Fact, Sorter};
 use super::subject::Subject;
 use crate::change::Lsn;
@@ -13,17 +13,18 @@ use crate::kafka::partition_for;
 /// `later` holds the commits that the cut does not include.
 pub fn all(subjects: &[Subject], sorter: Sorter, later: Range<Lsn>) -> Result<Vec<Report>> {
     let mut tallies: Vec<Tally> = subjects.iter().map(|_| Tally::default()).collect();
+    let mut room = ROOM_FOR_KEYS;
     let mut case: Option<Case<'_>> = None;
     sorter.drain(|index, key, fact| {
         if let Some(done) = case.take_if(|case| case.index != index as usize || case.key != key) {
-            done.close(&mut tallies);
+            done.close(&mut tallies, &mut room);
         }
         case.get_or_insert_with(|| {
             Case::new(index as usize, &subjects[index as usize], key, &later)
         })
         .hear(fact);
     })?;
-    case.into_iter().for_each(|case| case.close(&mut tallies));
+    case.into_iter().for_each(|case| case.close(&mut tallies, &mut room));
     Ok(std::iter::zip(subjects, tallies).map(|(subject, tally)| tally.report(subject)).collect())
 }
 
@@ -67,19 +68,16 @@ impl<'a> Case<'a> {
             (self.table, self.counts.0) = (fact.row, self.counts.0 + 1);
             return;
         };
-        let mut truncates = self.subject.truncates.get(&partition).into_iter().flatten();
-        if truncates
-            .any(|(offset, commit)| *offset > fact.place.offset && !self.later.contains(commit))
-        {
+        let truncates = self.subject.truncates.get(&partition).into_iter().flatten();
+        let latest = truncates.rev().find(|(_, commit)| !self.later.contains(commit));
+        if latest.is_some_and(|(offset, _)| *offset > fact.place.offset) {
             return;
         }
         if self.trails.last().is_none_or(|trail| trail.partition != partition) {
             self.trails.push(Trail { partition, ..Trail::default() });
         }
         let Some(trail) = self.trails.last_mut() else { return };
-        // A tombstone has no id, and is as late as the delete before it.
-        let is_tombstone = fact.row.is_none() && fact.commit == Lsn(0);
-        trail.moved_on = self.later.contains(&fact.commit) || is_tombstone && trail.moved_on;
+        trail.moved_on = self.later.contains(&fact.commit);
         if !trail.moved_on {
             self.counts.1 += if fact.row.is_some() { 1 } else { -1 };
             trail.row = fact.row.map(|row| row.after(trail.row.as_ref()));
@@ -87,11 +85,16 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn close(self, tallies: &mut [Tally]) {
+    fn close(self, tallies: &mut [Tally], room: &mut usize) {
         let (subject, tally) = (self.subject, &mut tallies[self.index]);
         tally.rows += self.counts.0 as u64;
-        let truncated_since =
-            subject.truncates.values().flatten().any(|(_, commit)| self.later.contains(commit));
+        let truncated_since = || {
+            subject
+                .truncates
+                .values()
+                .filter_map(|all| all.last())
+                .any(|(_, commit)| self.later.contains(commit))
+        };
         let (finding, count) = match subject.has_key() {
             true => (self.finding(), 1),
             false => {
@@ -115,7 +118,7 @@ impl<'a> Case<'a> {
             {
                 Finding::InsertOnly
             }
-            Some(_) if truncated_since => Finding::Superseded,
+            Some(_) if truncated_since() => Finding::Superseded,
             Some(finding)
                 if subject.being_read && (finding == Finding::Missing || !subject.has_key()) =>
             {
@@ -126,9 +129,10 @@ impl<'a> Case<'a> {
             {
                 Finding::Expired
             }
+            Some(_) if subject.lacks_columns => Finding::Incomplete,
             Some(finding) => finding,
         };
-        tally.count(finding, subject.has_key().then_some(&self.key), count);
+        tally.count(finding, subject.has_key().then_some(&self.key), count, room);
     }
 
     fn finding(&self) -> Option<Finding> {

@@ -10,6 +10,9 @@ use crate::checkpoint::{Backfill, Rows};
 const EXAMPLES: usize = 10;
 /// The most bytes of keys that a repair names. Past that, the table is published whole.
 const LISTED_BYTES: usize = 2 << 20;
+/// The memory that all tables' keys may take together. Past that, each table names only a few.
+pub const ROOM_FOR_KEYS: usize = 16 << 20;
+const A_FEW: usize = 100;
 /// The most that one record of the state topic names.
 const RECORD_BYTES: usize = 256 << 10;
 
@@ -90,7 +93,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn count(&mut self, finding: Finding, key: Option<&[u8]>, count: u64) {
+    pub fn count(&mut self, finding: Finding, key: Option<&[u8]>, count: u64, room: &mut usize) {
         let found = self.findings.entry(finding).or_default();
         found.count += count;
         found.keys.extend(
@@ -102,6 +105,8 @@ impl Tally {
             Finding::Missing | Finding::Differing | Finding::Expired | Finding::Incomplete => {
                 &mut self.to_read
             }
+            // The event that superseded it may have left a stale large value unchanged.
+            Finding::Superseded if key.is_some() => &mut self.to_read,
             _ => return,
         };
         // A record that no delete could reach is voided with all the others.
@@ -110,7 +115,10 @@ impl Tally {
             .and_then(|key| str::from_utf8(key).ok())
             .filter(|key| (1..RECORD_BYTES).contains(&key.len()))
         {
-            Some(key) if listed.bytes <= LISTED_BYTES => {
+            Some(key)
+                if listed.bytes <= LISTED_BYTES && (*room > 0 || listed.keys.len() < A_FEW) =>
+            {
+                *room = room.saturating_sub(key.len() + 48);
                 listed.bytes += key.len();
                 listed.keys.push(key.into());
             }
@@ -118,7 +126,15 @@ impl Tally {
         }
     }
 
-    pub fn report(self, subject: &Subject) -> Report {
+    pub fn report(mut self, subject: &Subject) -> Report {
+        // Without a key, an update that was left out on purpose also looks like a missing row.
+        let updated = self.findings.get(&Finding::InsertOnly).map_or(0, |found| found.count);
+        if !subject.has_key()
+            && self.findings.get(&Finding::Missing).is_some_and(|found| found.count <= updated)
+        {
+            self.findings.remove(&Finding::Missing);
+            self.to_read = Listed::default();
+        }
         let (plan, table) = (&subject.layout.plan, subject.read.oid);
         let (mut repairs, mut keys) = (Vec::new(), Vec::new());
         if self.to_delete.bytes > LISTED_BYTES {

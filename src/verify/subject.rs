@@ -32,6 +32,8 @@ pub struct Subject {
     pub being_read: bool,
     /// The topic has lost its oldest records.
     pub trimmed: bool,
+    /// It has no key, and a column was added or renamed since some of its events.
+    pub lacks_columns: bool,
     /// For each partition, the offset and commit of every truncate event.
     pub truncates: HashMap<u32, Vec<(u64, Lsn)>>,
     /// For each partition, the highest id and whether its event was this table's.
@@ -89,6 +91,10 @@ struct Source<'a> {
     table: Name<'a>,
 }
 
+fn commit_of(id: &str) -> Option<Lsn> {
+    u64::from_str_radix(id.get(..16)?, 16).ok().map(Lsn)
+}
+
 impl Subject {
     /// The recorded tables that still exist. How each is published is learned from its record.
     pub async fn all(
@@ -139,6 +145,7 @@ impl Subject {
                 partitions: state.topics.get(&record.topic).cloned().unwrap_or_default(),
                 being_read: false,
                 trimmed: false,
+                lacks_columns: false,
                 truncates: HashMap::new(),
                 last: HashMap::new(),
             });
@@ -197,16 +204,17 @@ impl Subject {
         // Each record has room for two facts.
         let place = Place { partition: Some(record.partition), offset: offset as u64 * 2 };
         let event = record.value.and_then(|value| serde_json::from_slice::<Event<'_>>(value).ok());
-        let commit =
-            event.as_ref().and_then(|event| u64::from_str_radix(event.id.get(..16)?, 16).ok());
+        let commit = event.as_ref().and_then(|event| commit_of(event.id));
         let (last_id, was_ours) =
             self.last.entry(record.partition).or_insert((String::new(), true));
-        let (Some(event), Some(commit)) = (event, commit.map(Lsn)) else {
+        let (Some(event), Some(commit)) = (event, commit) else {
             // A tombstone belongs to the delete before it. Anything else is nobody's row.
             let row = record.value.map(|_| Digest::unreadable());
             let concerns_us = record.value.is_some() || *was_ours;
+            // A tombstone has no id, and is as late as the event before it.
+            let commit = commit_of(last_id).filter(|_| row.is_none()).unwrap_or_default();
             return if concerns_us {
-                sorter.add(self.index, record.key, &Fact { place, commit: Lsn(0), row })
+                sorter.add(self.index, record.key, &Fact { place, commit, row })
             } else {
                 Ok(())
             };
@@ -230,6 +238,7 @@ impl Subject {
         if self.has_key() {
             return sorter.add(self.index, record.key, &Fact { place, commit, row: after });
         }
+        self.lacks_columns |= after.as_ref().is_some_and(|after| after.0.contains(&Digest::ABSENT));
         // Without a key, rows are counted, so the repeats of at-least-once must not be.
         if let Some(before) = event.before.as_ref().filter(|_| !repeated) {
             sorter.add(

@@ -94,7 +94,7 @@ fn with_kites(pipeline: Pipeline) -> Pipeline {
 
 #[test]
 fn a_check_before_the_first_run_passes_and_leaves_nothing_behind() {
-    let pipeline = with_kites(Pipeline::new());
+    let pipeline = with_kites(Pipeline::on(Postgres::private().database(), &Kafka::shared()));
 
     let extra = ["--table", "kites", "--message-prefix", "memo"];
     let text = pipeline.command_with("check", &extra).exits_with(0).stdout();

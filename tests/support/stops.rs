@@ -31,7 +31,8 @@ impl Pipeline {
     pub fn wait_for_row_ids(&self, table: &str, expected: &[i64]) {
         let last = expected.last().expect("a row to wait for");
         let ids = eventually(&format!("row {last} of {table}"), || {
-            Some(self.row_ids(table)).filter(|ids| ids.contains(last))
+            Some(self.row_ids(table))
+                .filter(|ids| ids.contains(last) && ids.len() >= expected.len())
         });
         assert_eq!(ids, expected);
     }

@@ -232,7 +232,12 @@ impl Sink for Outlet<'_> {
     ) -> Result<()> {
         for partition in 0..route.topic.partitions {
             self.clear();
-            route.layout.write_truncate(&stamps(), &mut self.key, &mut self.value);
+            let stamp = stamps();
+            // One that belongs to no transaction only goes before a read.
+            if stamp.transaction.xid != 0 {
+                self.recent.note_truncate(&route.layout.plan, stamp.transaction.commit);
+            }
+            route.layout.write_truncate(&stamp, &mut self.key, &mut self.value);
             self.send(&route.topic, Some(partition)).await?;
         }
         Ok(())

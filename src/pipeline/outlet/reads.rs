@@ -27,6 +27,9 @@ impl Outlet<'_> {
 
     /// Whether a row that was read is to be published, which it is then brought up to date for.
     pub fn admit(&mut self, route: &Route, row: &mut Row<'_>, repair: bool) -> bool {
+        if self.recent.was_truncated(&route.layout.plan) {
+            return false;
+        }
         if !repair && !self.recent.has_seen(&route.layout.plan) {
             return true;
         }

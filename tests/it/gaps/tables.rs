@@ -141,3 +141,38 @@ fn a_dropped_table_is_no_gap_and_its_last_changes_arrive() {
         );
     }
 }
+
+#[test]
+fn a_table_that_was_found_unlogged_stays_a_gap_once_it_is_logged_again() {
+    let args = ["--plugin", "test_decoding"];
+    let pipeline = Pipeline::new().with_first_kite(&args);
+    pipeline.db.execute("ALTER TABLE kites SET UNLOGGED; INSERT INTO kites VALUES (2)");
+    pipeline.refuses_to_run(&args, "is unlogged");
+
+    pipeline.db.execute("ALTER TABLE kites SET LOGGED");
+
+    pipeline.refuses_to_run(&args, "was unlogged for a while");
+}
+
+#[test]
+fn changes_under_a_fleeting_name_reach_the_topic_of_the_table() {
+    let pipeline = Pipeline::new().with_first_kite(&[]);
+    pipeline.db.execute("ALTER TABLE kites RENAME TO spare; INSERT INTO spare VALUES (2); ALTER TABLE spare RENAME TO kites");
+
+    pipeline.catch_up(&[]);
+
+    assert_eq!(pipeline.row_ids("kites"), [1, 2]);
+}
+
+#[test]
+fn a_table_that_loses_its_key_is_withdrawn_while_the_pipeline_is_stopped() {
+    let pipeline = Pipeline::new().with_first_kite(&[]);
+    let drop_slot = format!("SELECT pg_drop_replication_slot('{}')", pipeline.slot());
+    eventually("the slot to be dropped", || pipeline.db.try_query(&drop_slot).is_ok());
+    let mut walfeed = pipeline.run(&[]);
+    walfeed.wait_for_log("no longer exists");
+
+    pipeline.db.execute("ALTER TABLE kites DROP CONSTRAINT kites_pkey");
+
+    eventually("updates to work", || pipeline.db.try_query("UPDATE kites SET id = 5").is_ok());
+}

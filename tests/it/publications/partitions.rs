@@ -70,3 +70,24 @@ fn a_cascading_truncate_reaches_every_table_once() {
         }
     }
 }
+
+#[test]
+fn what_a_partition_got_before_it_was_detached_is_published() {
+    let pipeline = Pipeline::new();
+    pipeline.db.execute(
+        "CREATE TABLE waves (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE waves_all PARTITION OF waves DEFAULT",
+    );
+    let args = ["--plugin", "test_decoding", "--table", "waves"];
+    pipeline.catch_up(&args);
+    pipeline.db.execute("INSERT INTO waves VALUES (1)");
+    pipeline.db.execute("ALTER TABLE waves DETACH PARTITION waves_all");
+
+    let _walfeed = pipeline.start(&args);
+    pipeline.wait_for_row_ids("waves", &[1]);
+    pipeline.db.execute("INSERT INTO waves_all VALUES (2)");
+    pipeline
+        .db
+        .execute("CREATE TABLE waves_new PARTITION OF waves DEFAULT; INSERT INTO waves VALUES (3)");
+
+    pipeline.wait_for_row_ids("waves", &[1, 3]);
+}

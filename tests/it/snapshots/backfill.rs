@@ -153,3 +153,26 @@ fn a_table_without_a_key_is_published_again_at_an_exact_cut() {
     }
     assert!(reads(&pipeline.events("bag")) > 0);
 }
+
+#[test]
+fn a_failed_request_does_not_fail_a_run_that_ends_by_itself() {
+    let pipeline = Pipeline::new();
+    create_kites(&pipeline.db, 3);
+    pipeline.catch_up(&[]);
+    ask(&pipeline, &["--where", "colour = 1"]).exits_with(0);
+
+    assert!(pipeline.catch_up(&[]).log().contains("colour"));
+    assert!(!pipeline.catch_up(&[]).log().contains("colour"));
+}
+
+#[test]
+fn a_condition_that_is_slow_to_meet_is_read_range_by_range() {
+    let pipeline = Pipeline::new();
+    create_kites(&pipeline.db, 26_000);
+    let _walfeed = pipeline.start(&[]);
+
+    let slow = "CASE WHEN id = 1 THEN pg_sleep(2.2) IS NULL ELSE id IN (2, 25000, 25001) END";
+    ask(&pipeline, &["--where", slow, "--wait"]).exits_with(0);
+
+    pipeline.wait_for_row_ids("kites", &[2, 25000, 25001]);
+}

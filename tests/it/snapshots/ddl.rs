@@ -61,3 +61,25 @@ fn a_read_gives_way_to_waiting_ddl() {
     walfeed.terminate();
     assert_rebuilt(&pipeline, "first");
 }
+
+#[test]
+fn rows_that_were_copied_before_a_truncate_do_not_follow_it() {
+    let pipeline = Pipeline::new();
+    create_first(&pipeline.db);
+    create_kites(&pipeline.db, 9);
+    let gate = Gate::before(&pipeline.db);
+    let mut walfeed = pipeline.start(&gate.args());
+    gate.wait();
+    // The second worker copies kites and leaves. Its rows wait behind those of the first table.
+    let one_left = "SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+                    AND backend_type = 'client backend' AND backend_xmin IS NOT NULL";
+    eventually("kites to be copied", || pipeline.db.holds(one_left));
+
+    pipeline.db.execute("TRUNCATE kites; INSERT INTO kites VALUES (3)");
+    pipeline.wait_for_events("kites", 2);
+    gate.open();
+
+    walfeed.wait_for_log("finished reading table public.kites");
+    walfeed.terminate();
+    assert_rebuilt(&pipeline, "kites");
+}

@@ -165,3 +165,40 @@ fn recovery_from_a_lost_slot_mends_the_topic_deletes_included() {
     assert_eq!(mended, [json!(["r", null, 2]), json!(["r", null, 41]), json!(["d", 1, null])]);
     assert_rebuilt(&pipeline, "kites");
 }
+
+#[test]
+fn a_gap_during_a_snapshot_is_mended_behind_its_cursor_too() {
+    let pipeline = Pipeline::new();
+    create_kites(&pipeline.db, 8000);
+    pipeline.db.execute(&format!("UPDATE kites SET note = {HALT} WHERE id = 8000"));
+    let gate = Gate::before(&pipeline.db);
+    let mut walfeed = pipeline.start(&gate.args());
+    pipeline.wait_for_events("kites", 1);
+    walfeed.kill();
+    gate.open();
+    let drop_slot = format!("SELECT pg_drop_replication_slot('{}')", pipeline.slot());
+    eventually("the slot to be dropped", || pipeline.db.try_query(&drop_slot).is_ok());
+    pipeline.db.execute("INSERT INTO kites VALUES (0)");
+
+    pipeline.reset();
+    pipeline.catch_up(INITIAL);
+
+    assert_rebuilt(&pipeline, "kites");
+}
+
+#[test]
+fn what_a_keyless_table_leaves_out_on_purpose_is_no_difference() {
+    let pipeline = Pipeline::new();
+    pipeline.db.execute(
+        "CREATE TABLE log (n int); INSERT INTO log VALUES (1), (2);
+         CREATE TABLE bag (n int); ALTER TABLE bag REPLICA IDENTITY FULL; INSERT INTO bag VALUES (1)",
+    );
+    let _walfeed = pipeline.start(&["--snapshot", "initial", "--insert-only", "log"]);
+    pipeline.wait_for_events("log", 2);
+    pipeline.wait_for_events("bag", 1);
+
+    pipeline.db.execute("UPDATE log SET n = 3 WHERE n = 2; ALTER TABLE bag ADD m int DEFAULT 0");
+
+    assert_eq!(findings(&pipeline, "log", 0), json!({"insert_only": {"count": 1, "keys": []}}));
+    assert!(findings(&pipeline, "bag", 0)["incomplete"].is_object());
+}
