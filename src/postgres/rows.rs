@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use tokio_postgres::types::Type;
-use tokio_postgres::{CopyOutStream, SimpleQueryMessage};
+use tokio_postgres::{CopyOutStream, SimpleQueryMessage, Statement};
 
 use super::connect::Sql;
 use crate::change::TableName;
@@ -133,6 +133,7 @@ fn literals(values: &[String]) -> String {
 #[derive(Debug)]
 pub struct Reader {
     sql: Sql,
+    unchanged: Statement,
     pub pid: i32,
 }
 
@@ -149,7 +150,8 @@ impl Reader {
         ))
         .await?;
         let pid = sql.query_one("SELECT pg_backend_pid()", &[]).await?.get(0);
-        Ok(Self { sql, pid })
+        let unchanged = sql.prepare_typed(UNCHANGED, &[Type::OID, Type::TEXT]).await?;
+        Ok(Self { sql, unchanged, pid })
     }
 
     /// Locks the table until [`Reader::unlock`]. It fails if the snapshot cannot be trusted for it.
@@ -166,10 +168,7 @@ impl Reader {
             now.column_id() == Some(then.number) && now.table_oid() == Some(read.oid)
         });
         let name = read.name.sql();
-        let row = self
-            .sql
-            .query_typed_one(UNCHANGED, &[(&read.oid, Type::OID), (&name, Type::TEXT)])
-            .await?;
+        let row = self.sql.query_one(&self.unchanged, &[&read.oid, &name]).await?;
         if !same_columns || row.get::<_, Option<bool>>(0) != Some(true) {
             return Err(Error::transient(
                 "it was rewritten, truncated or repartitioned while it was being read",
