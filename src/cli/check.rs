@@ -2,7 +2,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::check::{self, Verdict};
-use crate::config::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags};
+use crate::config::{PipelineFlags, RunFlags, SelectionFlags};
 use crate::error::{Error, Result};
 use crate::pipeline::Job;
 
@@ -28,10 +28,7 @@ pub struct Arguments {
     role: Option<String>,
     #[command(flatten)]
     #[serde(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    kafka: KafkaFlags,
+    pipeline: PipelineFlags,
     #[command(flatten)]
     #[serde(flatten)]
     selection: SelectionFlags,
@@ -41,7 +38,7 @@ pub struct Arguments {
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let settings = super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?;
+    let settings = super::pipeline_settings(&arguments, &arguments.pipeline)?;
     if arguments.print_sql {
         return super::print(check::script(&settings, arguments.role.as_deref()).await?);
     }

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 
-use crate::config::{self, CommonFlags, Settings};
+use crate::config::{self, CommonFlags, PipelineFlags, Settings};
 use crate::error::{Error, Kind, Result};
 use crate::observe::log;
 
@@ -122,6 +122,10 @@ fn settings(
     let settings = config::load(common.config.as_deref(), flags, kafka_properties)?;
     log::start(settings.log_format);
     Ok(settings)
+}
+
+fn pipeline_settings(flags: &impl Serialize, pipeline: &PipelineFlags) -> Result<Settings> {
+    settings(flags, &pipeline.common, &pipeline.kafka.kafka_property)
 }
 
 /// Writes a report to standard output. A reader that has left is no error.

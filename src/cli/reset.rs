@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use super::confirm::confirm;
-use crate::config::{CommonFlags, KafkaFlags};
+use crate::config::PipelineFlags;
 use crate::error::Result;
 use crate::pipeline::Job;
 use crate::pipeline::recover::{self, Reset};
@@ -27,15 +27,11 @@ pub struct Arguments {
     yes: bool,
     #[command(flatten)]
     #[serde(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    kafka: KafkaFlags,
+    pipeline: PipelineFlags,
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let job =
-        Job::new(super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?)?;
+    let job = Job::new(super::pipeline_settings(&arguments, &arguments.pipeline)?)?;
     let (how, done) = match (arguments.remove, arguments.upgraded) {
         (true, _) => (Reset::Remove, "Removed."),
         (_, true) => {

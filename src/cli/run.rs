@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::config::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags, Snapshot};
+use crate::config::{PipelineFlags, RunFlags, SelectionFlags, Snapshot};
 use crate::error::Result;
 use crate::observe::{Health, http};
 use crate::pipeline::{self, Job, Shutdown};
@@ -15,10 +15,7 @@ use crate::pipeline::{self, Job, Shutdown};
 pub struct Arguments {
     #[command(flatten)]
     #[serde(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    kafka: KafkaFlags,
+    pipeline: PipelineFlags,
     #[command(flatten)]
     #[serde(flatten)]
     selection: SelectionFlags,
@@ -28,8 +25,7 @@ pub struct Arguments {
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let job =
-        Job::new(super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?)?;
+    let job = Job::new(super::pipeline_settings(&arguments, &arguments.pipeline)?)?;
 
     let shutdown = Shutdown::listen(job.settings.shutdown_deadline())?;
     let health = Arc::new(Health::new(&job.name, &job.slot, job.timeout));

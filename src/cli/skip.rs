@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use super::confirm::confirm;
 use crate::change::Lsn;
-use crate::config::{CommonFlags, KafkaFlags};
+use crate::config::PipelineFlags;
 use crate::error::Result;
 use crate::pipeline::recover;
 
@@ -22,14 +22,11 @@ pub struct Arguments {
     yes: bool,
     #[command(flatten)]
     #[serde(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    kafka: KafkaFlags,
+    pipeline: PipelineFlags,
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let settings = super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?;
+    let settings = super::pipeline_settings(&arguments, &arguments.pipeline)?;
     recover::skip(&settings, arguments.lsn, async |lines| confirm(lines, arguments.yes).await)
         .await?;
     super::print("Recorded. The pipeline goes on after that transaction.")

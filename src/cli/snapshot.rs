@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use crate::checkpoint::{Backfill, Rows};
-use crate::config::{CommonFlags, KafkaFlags};
+use crate::config::PipelineFlags;
 use crate::error::{Error, Result};
 use crate::kafka::StateTopic;
 use crate::pipeline::request;
@@ -27,14 +27,11 @@ pub struct Arguments {
     wait: bool,
     #[command(flatten)]
     #[serde(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    kafka: KafkaFlags,
+    pipeline: PipelineFlags,
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let settings = super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?;
+    let settings = super::pipeline_settings(&arguments, &arguments.pipeline)?;
     let state = StateTopic::look(&settings.cluster()?, &settings.state_topic()?).await?;
     state.check_patterns(&arguments.table)?;
     let (patterns, mut backfills) = (Patterns::new(&arguments.table), Vec::new());

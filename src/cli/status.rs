@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 use terminal_size::{Height, Width, terminal_size_of};
 
-use crate::config::{CommonFlags, KafkaFlags};
+use crate::config::PipelineFlags;
 use crate::error::Result;
 use crate::observe::status::Observer;
 
@@ -28,14 +28,11 @@ pub struct Arguments {
     watch: bool,
     #[command(flatten)]
     #[serde(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    kafka: KafkaFlags,
+    pipeline: PipelineFlags,
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let settings = super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?;
+    let settings = super::pipeline_settings(&arguments, &arguments.pipeline)?;
     let mut observer = Observer::new(&settings)?;
     observer.measure().await;
     loop {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::config::{CommonFlags, KafkaFlags};
+use crate::config::PipelineFlags;
 use crate::error::{Error, Kind, Printable, Result};
 use crate::kafka::StateTopic;
 use crate::pipeline::{Job, request};
@@ -40,15 +40,11 @@ pub struct Arguments {
     scratch_limit_mb: Option<u32>,
     #[command(flatten)]
     #[serde(flatten)]
-    common: CommonFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    kafka: KafkaFlags,
+    pipeline: PipelineFlags,
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let job =
-        Job::new(super::settings(&arguments, &arguments.common, &arguments.kafka.kafka_property)?)?;
+    let job = Job::new(super::pipeline_settings(&arguments, &arguments.pipeline)?)?;
     let state = StateTopic::look(&job.cluster, &job.state_topic).await?;
     state.check_patterns(&arguments.table)?;
     let (patterns, mut tries) = (Patterns::new(&arguments.table), 1);

@@ -67,6 +67,17 @@ pub struct KafkaFlags {
     pub delivery: Option<Delivery>,
 }
 
+// What every command takes that is about one pipeline. A doc comment here would show in --help.
+#[derive(Default, Args, Serialize)]
+pub struct PipelineFlags {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub common: CommonFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub kafka: KafkaFlags,
+}
+
 #[derive(Default, Args, Serialize)]
 #[command(next_help_heading = "What to read")]
 pub struct SelectionFlags {

@@ -5,7 +5,7 @@ mod load;
 mod settings;
 mod variables;
 
-pub use flags::{CommonFlags, KafkaFlags, RunFlags, SelectionFlags};
+pub use flags::{CommonFlags, PipelineFlags, RunFlags, SelectionFlags};
 pub use load::load;
 pub use settings::{
     Delivery, Format, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,
