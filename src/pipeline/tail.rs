@@ -19,9 +19,8 @@ use crate::source::Stream;
 pub async fn run(settings: &Settings, json: bool, shutdown: &Shutdown) -> Result<()> {
     let connector = settings.connector("tail")?;
     let work = async {
-        let sql = connector.connect().await?;
         // Nothing can keep a session alive while a pager blocks the output.
-        sql.batch_execute("SET idle_session_timeout = 0").await?;
+        let sql = connector.connect_unhurried().await?;
         while_talking(connector.timeout, &sql, follow(settings, &connector, &sql, json)).await
     };
     shutdown.unless(work).await.unwrap_or(Ok(()))
