@@ -5,7 +5,7 @@ use std::iter;
 
 use serde::Deserialize;
 
-use super::{Identity, Lsn, TableName, Transaction};
+use super::{Column, Identity, Lsn, TableName, Transaction, TypeRef};
 
 #[derive(Debug, Default)]
 pub struct Catalog {
@@ -102,6 +102,23 @@ pub struct Attribute {
     pub number: i16,
     pub type_oid: u32,
     pub generated: Generated,
+    pub modifier: i32,
+    pub not_null: bool,
+    /// The OID of its default, which changes with the default.
+    pub default: Option<u32>,
+}
+
+impl Attribute {
+    /// As the stream would describe it, identity aside.
+    pub fn column(&self) -> Column {
+        Column {
+            name: self.name.clone(),
+            type_ref: TypeRef::Oid(self.type_oid),
+            domain: None,
+            modifier: Some(self.modifier),
+            in_identity: false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

@@ -52,6 +52,10 @@ pub struct Relation {
 pub struct Column {
     pub name: String,
     pub type_ref: TypeRef,
+    /// The column's own type, where that is a domain and `type_ref` names what it rests on.
+    pub domain: Option<u32>,
+    /// The type's modifier, or -1. `test_decoding` does not tell.
+    pub modifier: Option<i32>,
     pub in_identity: bool,
 }
 

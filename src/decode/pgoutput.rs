@@ -189,8 +189,8 @@ fn relation(
         let name = utf8(string(input)?)?;
         let type_oid = input.try_get_u32()?;
         let type_ref = bases.get(&type_oid).cloned().unwrap_or(TypeRef::Oid(type_oid));
-        let _modifier = input.try_get_i32()?;
-        Ok(Column { name, type_ref, in_identity })
+        let domain = bases.contains_key(&type_oid).then_some(type_oid);
+        Ok(Column { name, type_ref, domain, modifier: Some(input.try_get_i32()?), in_identity })
     });
     let columns = columns.collect::<Result<_, Malformed>>()?;
     Ok(Relation { oid: Some(oid), name, identity: Some(identity), columns, partial: false })

@@ -131,7 +131,7 @@ impl Shape {
             let name = utf8(&identifier(&mut label)?)?;
             let type_name = label.strip_prefix(b"[").and_then(|rest| rest.strip_suffix(b"]"));
             let type_ref = TypeRef::Name(utf8(type_name.ok_or(UNREADABLE)?)?);
-            Ok(Column { name, type_ref, in_identity: false })
+            Ok(Column { name, type_ref, domain: None, modifier: None, in_identity: false })
         });
         let columns = columns.collect::<Result<_, Malformed>>()?;
         Ok(Self {

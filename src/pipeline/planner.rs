@@ -136,11 +136,10 @@ impl<'a> Planner<'a> {
         }) else {
             return Ok(None);
         };
-        let (columns, mut kinds) = (known.columns(relation), Vec::new());
-        for column in &columns {
-            kinds.push(self.types.kind(self.sql, &column.type_ref).await?);
-        }
-        Plan::new(self.rules, (relation, &known), columns, kinds).map(Some)
+        let columns = known.columns(relation);
+        let today = known.target.map_or(&[][..], |target| &target.columns);
+        let planned = self.types.describe(self.sql, self.rules, &columns, today).await?;
+        Plan::new(self.rules, (relation, &known), columns, planned).map(Some)
     }
 
     /// Whether the relation may matter, and is not what the catalog would lead one to expect.

@@ -15,7 +15,8 @@ const TABLES: &str = "
     LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
     WHERE c.relkind IN ('r', 'p', 'm', 'f') AND c.relpersistence <> 't' AND c.oid >= 16384";
 
-/// An index's key columns exclude those that it merely includes.
+/// An index's key columns exclude those that it merely includes. From PostgreSQL 18, a NOT NULL
+/// that is not validated leaves nulls in place.
 const DETAILS: &str = "
     WITH keys AS (
         SELECT i.indrelid, i.indisprimary, i.indisreplident, i.indimmediate,
@@ -30,7 +31,14 @@ const DETAILS: &str = "
         'identity', c.relreplident,
         'columns', (SELECT coalesce(json_agg(json_build_object(
                         'name', attname, 'number', attnum,
-                        'type_oid', atttypid::int8, 'generated', attgenerated) ORDER BY attnum), '[]')
+                        'type_oid', atttypid::int8, 'generated', attgenerated,
+                        'modifier', atttypmod,
+                        'not_null', attnotnull AND (attrelid, attnum) NOT IN (
+                            SELECT conrelid, conkey[1] FROM pg_constraint
+                            WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0),
+                        'default', CASE WHEN atthasdef AND attgenerated = '' THEN (
+                            SELECT oid::int8 FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END
+                    ) ORDER BY attnum), '[]')
                     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
         'primary_key', CASE WHEN p.indimmediate THEN p.names ELSE '[]' END,
         'deferrable_key', p.indimmediate IS FALSE,

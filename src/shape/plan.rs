@@ -3,7 +3,7 @@
 use super::rules::Rules;
 use super::scope::Target;
 use crate::change::catalog::{Table, TableKind};
-use crate::change::{Column, Identity, Relation, TableName, TypeRef, ValueKind};
+use crate::change::{Column, Declared, Identity, Relation, TableName, ValueKind};
 use crate::checkpoint::TableRecord;
 use crate::error::{Error, Kind, Result};
 
@@ -23,6 +23,7 @@ pub struct Known<'a> {
 pub struct PlannedColumn {
     pub name: String,
     pub kind: ValueKind,
+    pub declared: Declared,
 }
 
 /// What a column means that an old row lacks, or has as null.
@@ -60,8 +61,7 @@ impl Known<'_> {
         let mut columns = relation.columns.clone();
         for attribute in self.target.filter(|_| relation.partial).iter().flat_map(|t| &t.columns) {
             if !relation.columns.iter().any(|column| column.name == attribute.name) {
-                let (name, type_ref) = (attribute.name.clone(), TypeRef::Oid(attribute.type_oid));
-                columns.push(Column { name, type_ref, in_identity: false });
+                columns.push(attribute.column());
             }
         }
         columns
@@ -123,12 +123,12 @@ impl Known<'_> {
 }
 
 impl Plan {
-    /// `columns` are [`Known::columns`], and `kinds` their types' kinds.
+    /// `columns` are [`Known::columns`], and `planned` describes them.
     pub fn new(
         rules: &Rules,
         (relation, known): (&Relation, &Known<'_>),
         columns: Vec<Column>,
-        kinds: Vec<ValueKind>,
+        planned: Vec<PlannedColumn>,
     ) -> Result<Plan> {
         let table = known.name(rules, relation);
         let key = rules.key(&table).map_or_else(|| known.key(relation, &columns), <[_]>::to_vec);
@@ -160,9 +160,7 @@ impl Plan {
             published: (0..columns.len())
                 .filter(|&index| !withheld(&columns[index].name))
                 .collect(),
-            columns: std::iter::zip(columns, kinds)
-                .map(|(column, kind)| PlannedColumn { name: column.name, kind })
-                .collect(),
+            columns: planned,
             key,
             insert_only: rules.insert_only.matches(&table),
             partition: known.partition,
