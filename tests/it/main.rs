@@ -9,6 +9,7 @@ mod bad_input;
 mod check;
 mod configuration_docs;
 mod connecting;
+mod debezium;
 mod deploying;
 mod failover;
 mod gaps;

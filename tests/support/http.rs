@@ -1,4 +1,4 @@
-//! Just enough HTTP for health checks and metrics.
+//! Just enough HTTP for health checks, metrics and REST calls.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -13,10 +13,19 @@ pub fn http_get(address: &str, path: &str) -> (u16, String) {
 
 /// The same, for a server that may not be listening yet.
 pub fn try_http_get(address: &str, path: &str) -> io::Result<(u16, String)> {
+    try_http(address, "GET", path, "")
+}
+
+/// Any request. Its body is JSON, or empty.
+pub fn try_http(address: &str, method: &str, path: &str, body: &str) -> io::Result<(u16, String)> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
     // An answer to HTTP/1.0 is never chunked, and ends with the connection.
-    socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let mut request = format!("{method} {path} HTTP/1.0\r\nHost: {address}\r\n");
+    if !body.is_empty() {
+        request += &format!("Content-Type: application/json\r\nContent-Length: {}\r\n", body.len());
+    }
+    socket.write_all(format!("{request}\r\n{body}").as_bytes())?;
     let mut response = String::new();
     socket.read_to_string(&mut response)?;
     let parsed = response.split_once("\r\n\r\n").and_then(|(head, body)| {

@@ -16,7 +16,7 @@ use super::wait::poll;
 use super::{KafkaBuilder, PATIENCE, Process, Proxy, Scratch, Signal, unique_name};
 
 /// A small JVM that starts quickly, spends little on compiling, and leaves no files outside its directory.
-const JVM_FLAGS: [&str; 7] = [
+pub(super) const JVM_FLAGS: [&str; 7] = [
     "-Xms128m",
     "-Xmx768m",
     "-XX:+UseSerialGC",

@@ -8,7 +8,11 @@
 
 mod browser;
 mod certificates;
+mod connect;
+mod connector;
 mod database;
+mod debezium;
+mod debezium_records;
 mod http;
 mod kafka;
 mod kafka_builder;
@@ -32,8 +36,12 @@ mod walfeed;
 
 pub use browser::Browser;
 pub use certificates::{Authority, Identity};
+pub use connect::{Connect, ConnectBuilder};
+pub use connector::{Connector, Properties};
 pub use database::Database;
-pub use http::{http_get, try_http_get};
+pub use debezium::{Differential, Variant};
+pub use debezium_records::{Outcome, Outcomes};
+pub use http::{http_get, try_http, try_http_get};
 pub use kafka::{Broker, ExclusiveKafka, Kafka};
 pub use kafka_builder::KafkaBuilder;
 pub use pipeline::Pipeline;

@@ -1,0 +1,3 @@
+//! walfeed beside the real Debezium.
+
+mod harness;
