@@ -23,6 +23,7 @@ pub mod kafka;
 pub mod observe;
 pub mod pipeline;
 pub mod postgres;
+pub mod registry;
 pub mod shape;
 pub mod source;
 pub mod verify;

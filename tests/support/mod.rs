@@ -6,6 +6,7 @@
 // Several programs include this module, and each uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod avro;
 mod browser;
 mod certificates;
 mod connect;
@@ -25,6 +26,7 @@ mod process;
 mod proxy;
 mod records;
 mod refusal;
+mod registry;
 mod replay;
 mod scratch;
 mod session;
@@ -34,6 +36,7 @@ mod topics;
 mod wait;
 mod walfeed;
 
+pub use avro::{read_avro, schema_id};
 pub use browser::Browser;
 pub use certificates::{Authority, Identity};
 pub use connect::{Connect, ConnectBuilder};
@@ -52,6 +55,7 @@ pub use probe::Probe;
 pub use process::{Process, Signal};
 pub use proxy::{Direction, Proxy};
 pub use records::Record;
+pub use registry::{REGISTRY_PATH, Registry};
 pub use replay::replay;
 pub use scratch::{Scratch, free_port, unique_name};
 pub use session::{Session, Sql};
