@@ -1,6 +1,7 @@
 //! Values and envelopes as JSON, written into a buffer that the caller reuses.
 
 mod array;
+pub mod avro;
 mod envelope;
 mod value;
 

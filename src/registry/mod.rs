@@ -4,12 +4,14 @@
 //! add no version and need no right to write, and keys keep their id, which is part of their bytes.
 
 mod client;
+mod decoder;
 mod http;
 mod settings;
 mod subject;
 
 use std::time::Duration;
 
+pub use decoder::Decoder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
