@@ -149,7 +149,7 @@ impl<'b> Input<'_, 'b> {
         mut item: impl FnMut(&mut Self, &mut Vec<u8>) -> Option<()>,
     ) -> Option<()> {
         out.push(opening);
-        while let count @ (..0 | 1..) = self.long()? {
+        while let Some(count) = Some(self.long()?).filter(|count| *count != 0) {
             // A negative count is followed by the block's size in bytes.
             if count < 0 {
                 self.long()?;
