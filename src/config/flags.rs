@@ -7,8 +7,9 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::Serialize;
 
-use super::settings::{Auth, Delivery, Format, LogFormat, Origin, Snapshot};
+use super::settings::{Auth, Delivery, LogFormat, Origin, Snapshot};
 use crate::change::Plugin;
+use crate::shape::{Encoding, Format};
 
 #[derive(Default, Args, Serialize)]
 #[command(next_help_heading = "Connection")]
@@ -131,6 +132,12 @@ pub struct RunFlags {
     /// [default: walfeed]
     #[arg(long, env = "WALFEED_FORMAT", ignore_case = true)]
     pub format: Option<Format>,
+    /// How a record's value is written [default: json]
+    #[arg(long, env = "WALFEED_ENCODING", ignore_case = true)]
+    pub encoding: Option<Encoding>,
+    /// How its key is written [default: as the value]
+    #[arg(long, env = "WALFEED_KEY_ENCODING", ignore_case = true, value_name = "ENCODING")]
+    pub key_encoding: Option<Encoding>,
     /// Take over an existing slot that the state topic knows nothing of
     #[arg(long, env = "WALFEED_ADOPT_SLOT", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]

@@ -10,8 +10,29 @@ use super::settings::{Dotted, Settings};
 use super::variables;
 use crate::error::{Error, Result};
 
-/// The settings that take one of a few words, in any letter case.
-const CHOICES: [&str; 6] = ["plugin", "snapshot", "delivery", "format", "origin", "log_format"];
+/// The settings that take one of a few words, in any letter case. A `*` stands for any section.
+const CHOICES: &[&str] = &[
+    "plugin",
+    "snapshot",
+    "delivery",
+    "format",
+    "encoding",
+    "key_encoding",
+    "origin",
+    "log_format",
+    "postgres_auth",
+    "kafka_auth",
+    "debezium.decimal",
+    "debezium.time",
+    "debezium.binary",
+    "debezium.interval",
+    "debezium.hstore",
+    "debezium.schema_names",
+    "debezium.field_names",
+    "table.*.key_form",
+    "table.*.operations",
+    "table.*.flat_deletes",
+];
 /// Properties that librdkafka knows by two names.
 const ALIASES: [(&str, &str); 7] = [
     ("sasl.mechanisms", "sasl.mechanism"),
@@ -31,13 +52,28 @@ pub fn load(
 ) -> Result<Settings> {
     let mut table = file.map(read).transpose()?.unwrap_or_default();
     table.extend(Table::try_from(flags).map_err(|error| Error::usage(error.to_string()))?);
-    for key in CHOICES {
-        if let Some(Value::String(word)) = table.get_mut(key) {
-            *word = word.trim().to_lowercase();
-        }
-    }
+    CHOICES.iter().for_each(|path| lower_case(&mut table, path));
     override_properties(&mut table, properties)?;
     serde_path_to_error::deserialize(table).map_err(misread)
+}
+
+fn lower_case(table: &mut Table, path: &str) {
+    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+    for (_, value) in table.iter_mut().filter(|(key, _)| first == "*" || *key == first) {
+        let words = match value {
+            Value::Table(inner) => {
+                lower_case(inner, rest);
+                continue;
+            }
+            Value::Array(words) => words,
+            word => std::slice::from_mut(word),
+        };
+        for word in words {
+            if let Value::String(word) = word {
+                *word = word.trim().to_lowercase();
+            }
+        }
+    }
 }
 
 /// Leaves each librdkafka property in the one place that wins, under one name.

@@ -2,12 +2,13 @@
 
 mod flags;
 mod load;
+mod rules;
 mod settings;
 mod variables;
 
 pub use flags::{CommonFlags, PipelineFlags, RunFlags, SelectionFlags};
 pub use load::load;
 pub use settings::{
-    Delivery, Format, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,
+    Delivery, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,
 };
 pub use variables::check_variables;

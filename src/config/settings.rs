@@ -14,7 +14,8 @@ use crate::error::{Error, Result};
 use crate::kafka::{Cluster, Properties, Secret, TopicSettings};
 use crate::postgres::connect::Endpoint;
 use crate::postgres::session::Connector;
-use crate::shape::{Feed, Patterns, Rules, TableOptions, is_valid_topic};
+use crate::shape::modes::Debezium;
+use crate::shape::{Encoding, Format, TableOptions, is_valid_topic};
 use crate::source::{Options, Scratch};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -32,13 +33,6 @@ pub enum Snapshot {
     Initial,
     Never,
     Only,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    #[default]
-    Walfeed,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -100,7 +94,7 @@ pub struct Topics {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    name: Option<String>,
+    pub(super) name: Option<String>,
     postgres: Option<String>,
     postgres_password_file: Option<PathBuf>,
     postgres_auth: Auth,
@@ -112,12 +106,12 @@ pub struct Settings {
     slot: Option<String>,
     state_topic: Option<String>,
     transactional_id: Option<String>,
-    topic_prefix: Option<String>,
-    topics: Topics,
-    tables: Vec<String>,
-    exclude_tables: Vec<String>,
-    insert_only: Vec<String>,
-    table: BTreeMap<String, TableOptions>,
+    pub(super) topic_prefix: Option<String>,
+    pub(super) topics: Topics,
+    pub(super) tables: Vec<String>,
+    pub(super) exclude_tables: Vec<String>,
+    pub(super) insert_only: Vec<String>,
+    pub(super) table: BTreeMap<String, TableOptions>,
     pub publications: Vec<String>,
     pub message_prefixes: Vec<String>,
     pub plugin: Option<Plugin>,
@@ -126,7 +120,10 @@ pub struct Settings {
     pub snapshot: Snapshot,
     snapshot_workers: Option<NonZeroU8>,
     pub delivery: Delivery,
-    pub format: Format,
+    pub(super) format: Format,
+    pub(super) encoding: Encoding,
+    pub(super) key_encoding: Option<Encoding>,
+    pub(super) debezium: Debezium,
     pub adopt_slot: bool,
     pub until_caught_up: bool,
     pub dead_letter_topic: Option<String>,
@@ -138,14 +135,14 @@ pub struct Settings {
     shutdown_seconds: Option<u32>,
 }
 
-fn missing(flag: &str, example: &str) -> Error {
+pub(super) fn missing(flag: &str, example: &str) -> Error {
     let variable = flag.to_uppercase();
     Error::usage(format!("--{flag} is needed")).with_fix(format!(
         "give --{flag} {example}, or WALFEED_{variable}, or put it in the config file"
     ))
 }
 
-fn topic(setting: &str, name: String) -> Result<String> {
+pub(super) fn topic(setting: &str, name: String) -> Result<String> {
     if is_valid_topic(&name) {
         return Ok(name);
     }
@@ -355,35 +352,5 @@ impl Settings {
         }
         let (local_only, streaming) = (self.origin == Origin::None, self.streaming);
         Ok(Options { plugin, publications, messages, local_only, streaming })
-    }
-
-    /// `lenient` is for commands that only show changes.
-    pub fn rules(&self, lenient: bool) -> Result<Rules> {
-        let feed = match (self.plugin.unwrap_or_default(), self.has_publications()) {
-            (Plugin::TestDecoding, _) => Feed::Everything,
-            (Plugin::Pgoutput, true) => Feed::Publications,
-            (Plugin::Pgoutput, false) => Feed::Own,
-        };
-        let mut exclude = self.exclude_tables.clone();
-        if self.tables.is_empty() && feed != Feed::Publications && !lenient {
-            if self.message_prefixes.is_empty() {
-                return Err(missing("table", "'public.*'"));
-            }
-            exclude.push("*.*".into());
-        }
-        let chosen = self.table.values().filter_map(|options| options.topic.clone());
-        for name in chosen.chain(self.dead_letter_topic.clone()) {
-            topic("the topic", name)?;
-        }
-        let prefix = self.topic_prefix.clone().or(self.name.clone()).unwrap_or("walfeed".into());
-        Ok(Rules {
-            include: Patterns::new(&self.tables),
-            exclude: Patterns::new(&exclude),
-            insert_only: Patterns::new(&self.insert_only),
-            feed,
-            lenient,
-            topic_prefix: topic("topic_prefix", prefix)?,
-            tables: Rules::qualify(&self.table),
-        })
     }
 }

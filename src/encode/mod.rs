@@ -1,9 +1,29 @@
-//! Values and envelopes as JSON, written into a buffer that the caller reuses.
+//! Events as bytes, written into buffers that the caller reuses.
+//!
+//! A format describes a record once for each version of a table, as a tree of nodes. Options
+//! rearrange that tree. It is then compiled for a syntax into a [`Template`], in which all that
+//! never changes is already written. So formats, options and syntaxes know nothing of each other,
+//! and none of them is decided again for each row.
 
-mod array;
 pub mod avro;
-mod envelope;
-mod value;
+mod column;
+mod dead_letter;
+mod debezium;
+mod document;
+mod facts;
+mod json;
+mod layout;
+mod node;
+mod own;
+mod schema;
+mod slot;
+mod template;
 
-pub use envelope::{BadValue, Layout, Stamp, write_dead_letter, write_message};
-pub use value::{write_string, write_value};
+pub use dead_letter::DeadLetter;
+pub use document::{Document, Draft, Headers};
+pub use facts::{Facts, Side, Stamp};
+pub use layout::{Layout, message_documents};
+pub use own::{Shown, shown_message, write_value};
+pub use schema::{Datum, Schema, Type};
+pub use slot::BadValue;
+pub use template::Template;

@@ -9,11 +9,15 @@ use std::ffi::{CString, c_void};
 use std::ptr::{self, NonNull};
 use std::time::Duration;
 
-use rdkafka::bindings as sys;
+use rdkafka::bindings::{
+    self as sys, rd_kafka_vtype_t as Part, rd_kafka_vu_s__bindgen_ty_1 as Value,
+    rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 as Memory,
+};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
 
 use super::producer::Record;
+use crate::encode::Headers;
 
 /// Produces through topic handles. It holds its producer, so no handle outlives that.
 pub(super) struct Sender<C: ProducerContext<DeliveryOpaque = usize> + 'static> {
@@ -36,27 +40,38 @@ impl<C: ProducerContext<DeliveryOpaque = usize>> Sender<C> {
             Some(topic) => *topic,
             None => self.open(record.topic)?,
         };
-        let parts = |bytes: Option<&[u8]>| {
-            bytes.map_or((ptr::null_mut(), 0), |b| (b.as_ptr() as *mut c_void, b.len()))
+        let memory = |bytes: Option<&[u8]>| {
+            let (ptr, size) = bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
+            Value { mem: Memory { ptr: ptr as *mut c_void, size } }
         };
-        let (key, key_length) = parts(Some(record.key).filter(|key| !key.is_empty()));
-        let (value, value_length) = parts(record.value);
-        let (partition, opaque) = (record.partition as i32, ptr::without_provenance_mut(opaque));
-        // SAFETY: the handle is live. With F_COPY both buffers are only read, and only during the
-        // call. The opaque is never dereferenced: the wrapper turns it back into a `usize`.
-        let failed = unsafe {
-            sys::rd_kafka_produce(
-                topic.as_ptr(),
-                partition,
-                sys::RD_KAFKA_MSG_F_COPY,
-                value,
-                value_length,
-                key,
-                key_length,
-                opaque,
-            )
-        };
-        if failed == 0 { Ok(()) } else { Err(last_error()) }
+        let headers = copy_headers(record.headers);
+        let parts = [
+            (Part::RD_KAFKA_VTYPE_RKT, Value { rkt: topic.as_ptr() }),
+            (Part::RD_KAFKA_VTYPE_PARTITION, Value { i32_: record.partition as i32 }),
+            (Part::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: sys::RD_KAFKA_MSG_F_COPY }),
+            (Part::RD_KAFKA_VTYPE_KEY, memory(record.key)),
+            (Part::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
+            (Part::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: ptr::without_provenance_mut(opaque) }),
+            (Part::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
+        ]
+        .map(|(vtype, u)| sys::rd_kafka_vu_t { vtype, u });
+        // SAFETY: the client and the handle are live, and each part holds what its type says. With
+        // F_COPY both buffers are only read, and only during the call. The opaque is never
+        // dereferenced: the wrapper turns it back into a `usize`. The headers pass to librdkafka,
+        // unless it fails.
+        unsafe {
+            let client = self.producer.client().native_ptr();
+            let error = sys::rd_kafka_produceva(client, parts.as_ptr(), parts.len());
+            if error.is_null() {
+                return Ok(());
+            }
+            let code = sys::rd_kafka_error_code(error);
+            sys::rd_kafka_error_destroy(error);
+            if !headers.is_null() {
+                sys::rd_kafka_headers_destroy(headers);
+            }
+            Err(KafkaError::MessageProduction(code.into()))
+        }
     }
 
     fn open(&mut self, name: &str) -> KafkaResult<NonNull<sys::rd_kafka_topic_t>> {
@@ -75,6 +90,30 @@ impl<C: ProducerContext<DeliveryOpaque = usize>> Drop for Sender<C> {
             // SAFETY: each handle is given back once, while the client still lives.
             unsafe { sys::rd_kafka_topic_destroy(topic.as_ptr()) }
         }
+    }
+}
+
+/// Null if there are none.
+fn copy_headers(headers: &Headers) -> *mut sys::rd_kafka_headers_t {
+    let count = headers.iter().len();
+    if count == 0 {
+        return ptr::null_mut();
+    }
+    // SAFETY: the list is new, and each name and value is copied with its own length.
+    unsafe {
+        let list = sys::rd_kafka_headers_new(count);
+        for (name, value) in headers.iter() {
+            let (bytes, length) =
+                value.map_or((ptr::null(), 0), |value| (value.as_ptr(), value.len()));
+            sys::rd_kafka_header_add(
+                list,
+                name.as_ptr().cast(),
+                name.len() as isize,
+                bytes.cast(),
+                length as isize,
+            );
+        }
+        list
     }
 }
 

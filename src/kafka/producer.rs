@@ -24,6 +24,7 @@ use super::client::{Client, Cluster, Handle, Witness, set_default};
 use super::native::{Sender, hurry};
 use super::properties::PRODUCER;
 use crate::checkpoint::Entry;
+use crate::encode::Headers;
 use crate::error::{Error, Result};
 
 /// librdkafka's own default, which every topic with default settings takes.
@@ -32,20 +33,27 @@ pub const DEFAULT_BATCH_BYTES: usize = 1_000_000;
 const WINDOW: usize = 16 << 20;
 /// What librdkafka allocates for a record besides its key and value.
 const RECORD_OVERHEAD: usize = 200;
+const HEADER_OVERHEAD: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Record<'a> {
     pub topic: &'a str,
     pub partition: u32,
-    /// Empty for no key.
-    pub key: &'a [u8],
+    pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
+    pub headers: &'a Headers,
 }
 
 impl Record<'_> {
+    /// The length of its key, value and headers.
+    pub fn content(&self) -> usize {
+        [self.key, self.value].into_iter().flatten().map(<[u8]>::len).sum::<usize>()
+            + self.headers.bytes()
+    }
+
     /// At least the size of a batch that holds only this record.
     pub fn size(&self) -> usize {
-        self.key.len() + self.value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD
+        self.content() + RECORD_OVERHEAD + self.headers.iter().len() * HEADER_OVERHEAD
     }
 }
 
@@ -226,9 +234,8 @@ impl Producer {
             self.wait_until_unacknowledged(0).await?;
         }
         for (key, value) in entries.iter().map(Entry::to_record) {
-            let value = value.as_deref();
-            self.send(Record { topic: state_topic, partition: 0, key: key.as_bytes(), value })
-                .await?;
+            let (key, value, headers) = (Some(key.as_bytes()), value.as_deref(), Headers::NONE);
+            self.send(Record { topic: state_topic, partition: 0, key, value, headers }).await?;
         }
         self.wait_until_unacknowledged(0).await?;
         if !self.in_transaction {

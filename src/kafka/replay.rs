@@ -70,13 +70,14 @@ impl Replay {
         while !ends.is_empty() {
             match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) if ends.contains_key(&message.partition()) => {
-                    let (partition, key) = (message.partition(), message.key().unwrap_or_default());
+                    let (partition, key) = (message.partition(), message.key());
                     each(
                         Record {
                             topic: &topic.name,
                             partition: partition as u32,
                             key,
                             value: message.payload(),
+                            headers: crate::encode::Headers::NONE,
                         },
                         message.offset(),
                     )?;

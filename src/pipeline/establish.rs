@@ -112,12 +112,7 @@ pub async fn establish<'a>(
     if lessons.stuck_before.is_none() {
         attempt.health.enter(Phase::Streaming, None);
     }
-    let translator = Translator::new(
-        &job.settings,
-        (stream, tracker),
-        planner,
-        (&options, &history.source.database),
-    );
+    let translator = Translator::new(&job.settings, (stream, tracker), planner, &options);
     Ok(Reading { translator, tables, backfills, pid, options, provisional_until, opened_at })
 }
 

@@ -66,7 +66,7 @@ pub async fn run(mut settings: Settings, name: &str, bounds: Bounds, json: bool)
         (Look(sequencer), Tracker::new(progress, start, options.clone()))
     };
     let first = look(Progress::starting_at(start));
-    let mut translator = Translator::new(&settings, first, planner, (&options, &survey.database));
+    let mut translator = Translator::new(&settings, first, planner, &options);
     let mut printer = Printer::new(survey.database.clone(), json, bounds.events);
     let explain = |error: Error| match missing_publication(&error, &options) {
         Some(_) => error.with_fix("the slot is older than it; try --plugin test_decoding"),

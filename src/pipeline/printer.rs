@@ -6,14 +6,15 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use super::translate::Sink;
 use crate::change::{Cell, Transaction};
 use crate::checkpoint::TableRecord;
-use crate::encode::{self, BadValue, Layout, Stamp};
+use crate::encode::{self, BadValue, Document, Draft, Facts, Shown, Stamp};
 use crate::error::{Error, Printable, Result};
-use crate::shape::{Event, Message, Op};
+use crate::shape::{Event, Message, Op, Plan};
 
 pub struct Printer {
     out: BufWriter<StdoutLock<'static>>,
     json: bool,
     database: String,
+    messages: Document,
     line: Vec<u8>,
     records: BTreeMap<u32, TableRecord>,
     failure: Option<io::Error>,
@@ -30,6 +31,7 @@ impl Printer {
         Self {
             out,
             json,
+            messages: encode::shown_message(&database),
             database,
             line: Vec::new(),
             records: BTreeMap::new(),
@@ -81,20 +83,21 @@ impl Printer {
 
     fn write(
         &mut self,
-        layout: &Layout,
+        shown: &Shown,
         event: &Event<'_>,
         stamp: &Stamp<'_>,
     ) -> Result<(), BadValue> {
+        let facts = Facts::new(stamp, event);
         if self.json {
-            return layout.write_event(event, stamp, &mut self.line);
+            return shown.event.write(&facts, &mut self.line).map(drop);
         }
         let mut rows = Vec::new();
-        for row in [event.before, event.after].into_iter().flatten() {
-            rows.extend_from_slice(if rows.is_empty() { b"" } else { b" -> " });
-            layout.write_row(Some(row), &mut rows)?;
+        if shown.rows[0].write(&facts, &mut rows)? && event.after.is_some() {
+            rows.extend_from_slice(b" -> ");
         }
+        shown.rows[1].write(&facts, &mut rows)?;
         let mut before: &[u8] = b"  unchanged: ";
-        for (column, cell) in layout.plan.columns.iter().zip(event.after.unwrap_or_default()) {
+        for (column, cell) in shown.plan.columns.iter().zip(event.after.unwrap_or_default()) {
             if *cell == Cell::Unchanged {
                 rows.extend([before, column.name.as_bytes()].concat());
                 before = b", ";
@@ -105,14 +108,15 @@ impl Printer {
             Op::Update => "UPDATE",
             Op::Delete => "DELETE",
             Op::Truncate => "TRUNCATE",
+            Op::Message => "MESSAGE",
         };
-        self.describe(stamp, verb, &layout.plan.table.dotted(), &rows);
+        self.describe(stamp, verb, &shown.plan.table.dotted(), &rows);
         Ok(())
     }
 }
 
 impl Sink for Printer {
-    type Route = Layout;
+    type Route = Shown;
 
     fn records(&self) -> &BTreeMap<u32, TableRecord> {
         &self.records
@@ -122,15 +126,15 @@ impl Sink for Printer {
         false
     }
 
-    async fn route(&mut self, layout: Layout) -> Result<Layout> {
-        Ok(layout)
+    async fn route(&mut self, plan: Plan) -> Result<Shown> {
+        Ok(Shown::new(&self.database, plan))
     }
 
-    async fn row(&mut self, layout: &Layout, event: &Event<'_>, stamp: &Stamp<'_>) -> Result<()> {
-        self.write(layout, event, stamp).map_err(|BadValue { column, flaw }| {
+    async fn row(&mut self, shown: &Shown, event: &Event<'_>, stamp: &Stamp<'_>) -> Result<()> {
+        self.write(shown, event, stamp).map_err(|BadValue { column, flaw }| {
             Error::operator(format!(
                 "table {} at {}: the value of column {column} {flaw}",
-                layout.plan.table, stamp.lsn
+                shown.plan.table, stamp.lsn
             ))
             .with_fix("correct the row, or leave the table out with --exclude-table")
         })?;
@@ -140,21 +144,21 @@ impl Sink for Printer {
 
     async fn truncate<'s>(
         &mut self,
-        layout: &Layout,
+        shown: &Shown,
         mut stamps: impl FnMut() -> Stamp<'s>,
     ) -> Result<()> {
-        self.row(layout, &Event::TRUNCATE, &stamps()).await
+        self.row(shown, &Event::TRUNCATE, &stamps()).await
     }
 
     async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()> {
         match self.json {
-            true => encode::write_message(
-                &self.database,
-                stamp,
-                message,
-                &mut Vec::new(),
-                &mut self.line,
-            ),
+            true => {
+                let mut draft = Draft::default();
+                self.messages
+                    .write(&Facts::of_message(stamp, message), &mut draft)
+                    .expect("a message has no columns");
+                self.line.extend_from_slice(draft.value().unwrap_or_default());
+            }
             false => self.describe(stamp, "MESSAGE", message.prefix, message.content),
         }
         self.print();

@@ -16,11 +16,11 @@ use super::translate::Sink;
 use crate::change::{EventId, Lsn, Timestamp, Transaction};
 use crate::checkpoint::{Backfill, Cursor, Entry, Rows};
 use crate::decode::copied_row;
-use crate::encode::{Layout, Stamp};
+use crate::encode::Stamp;
 use crate::error::{Error, Kind, Result};
 use crate::postgres::connect::Server;
 use crate::postgres::rows::Read;
-use crate::shape::{Event, Op, Plan};
+use crate::shape::{Event, Plan};
 use crate::source::{Cut, Round, Yield};
 
 /// A snapshot that stays open keeps vacuum from its work.
@@ -94,7 +94,7 @@ impl RoundInProgress {
             (!task.is_whole(), task.plan.insert_only, task.backfill.rows == Rows::All)
         });
         for task in tasks.iter_mut().filter(|task| task.backfill.truncate && !task.is_whole()) {
-            let route = outlet.route(Layout::new(&outlet.database, task.plan.clone())).await?;
+            let route = outlet.route(task.plan.clone()).await?;
             outlet.truncate(&route, || stamp(position, rows_read)).await?;
             task.backfill.truncate = false;
             outlet.ledger.write(Entry::Backfill(task.id.clone(), Some(task.backfill.clone())));
@@ -224,8 +224,7 @@ impl RoundInProgress {
     ) -> Result<()> {
         let task = &mut self.tasks[index];
         if task.route.is_none() {
-            let route =
-                Box::pin(outlet.route(Layout::new(&outlet.database, task.plan.clone()))).await?;
+            let route = Box::pin(outlet.route(task.plan.clone())).await?;
             if task.is_whole() && !self.first {
                 outlet.truncate(&route, || stamp(position, rows_read)).await?;
             }
@@ -239,9 +238,7 @@ impl RoundInProgress {
                 .map_err(|malformed| malformed.at(position))?;
             if outlet.admit(route, &mut row, repair) {
                 stamp.id = read_id(position, rows_read);
-                outlet
-                    .row(route, &Event { op: Op::Read, before: None, after: Some(&row) }, &stamp)
-                    .await?;
+                outlet.row(route, &Event::read(&row), &stamp).await?;
                 backfill.done += 1;
             }
             drop(row);

@@ -48,8 +48,7 @@ async fn follow(settings: &Settings, connector: &Connector, sql: &Sql, json: boo
     .await?;
     tracing::info!("streaming from {start} on {}", sql.server());
 
-    let mut translator =
-        Translator::new(settings, (stream, tracker), planner, (&options, &database));
+    let mut translator = Translator::new(settings, (stream, tracker), planner, &options);
     let mut printer = Printer::new(database, json, None);
     while printer.wants_more() {
         while let Some(step) = translator.stream.step()?.filter(|_| printer.wants_more()) {

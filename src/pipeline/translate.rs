@@ -9,21 +9,21 @@ use super::planner::{Planner, find};
 use crate::change::{Change, Lsn, Plugin, Relation, Transaction};
 use crate::checkpoint::{Remedy, TableRecord, Tracker};
 use crate::config::Settings;
-use crate::encode::{Layout, Stamp};
+use crate::encode::Stamp;
 use crate::error::{Error, Kind, Result};
 use crate::postgres::server;
-use crate::shape::{Event, Message, Prepared};
+use crate::shape::{Event, Message, Plan, Prepared};
 use crate::source::{Encoded, Options, Sequencer, Step, Stream};
 
 /// Where events go: to Kafka, or to a terminal.
 pub trait Sink {
     /// What the sink keeps for each version of a table.
-    type Route: AsRef<Layout>;
+    type Route: AsRef<Plan>;
 
     fn records(&self) -> &BTreeMap<u32, TableRecord>;
     /// Whether an operator has asked to pass over the transaction.
     fn skips(&self, transaction: &Transaction) -> bool;
-    async fn route(&mut self, layout: Layout) -> Result<Self::Route>;
+    async fn route(&mut self, plan: Plan) -> Result<Self::Route>;
     async fn row(
         &mut self,
         route: &Self::Route,
@@ -48,7 +48,7 @@ pub struct Translator<'a, R, S = Stream> {
     /// By the address of the relation, which the decoder keeps while the table's shape stays.
     routes: HashMap<usize, Routed<R>>,
     generation: u64,
-    database: String,
+
     prefixes: &'a [String],
     local_only: bool,
     /// Rows arrive in the database's encoding, and that is not UTF-8.
@@ -58,12 +58,12 @@ pub struct Translator<'a, R, S = Stream> {
     passed_over: bool,
 }
 
-impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
+impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
     pub fn new(
         settings: &'a Settings,
         (stream, tracker): (S, Tracker),
         planner: Planner<'a>,
-        (options, database): (&Options, &str),
+        options: &Options,
     ) -> Self {
         let encoding = planner.sql.parameter("server_encoding");
         Self {
@@ -71,7 +71,7 @@ impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             tracker,
             routes: HashMap::new(),
             generation: planner.generation,
-            database: database.into(),
+
             prefixes: &settings.message_prefixes,
             local_only: options.local_only,
             foreign_encoding: options.plugin == Plugin::TestDecoding
@@ -166,7 +166,7 @@ impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             }
         };
         let Some(route) = self.route(relation, sink).await? else { return Ok(()) };
-        let plan = &(*route).as_ref().plan;
+        let plan = (*route).as_ref();
         let prepared = match decoded {
             Change::Insert { new, .. } => Prepared::insert(new),
             Change::Update { old, new, .. } => Prepared::update(plan, old, new),
@@ -222,7 +222,7 @@ impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                 continue;
             }
             done.push(plan.table.clone());
-            let route = sink.route(Layout::new(&self.database, plan)).await?;
+            let route = sink.route(plan).await?;
             sink.truncate(&route, self.stamps()).await?;
         }
         Ok(())
@@ -251,9 +251,7 @@ impl<'a, R: AsRef<Layout>, S: AsMut<Sequencer>> Translator<'a, R, S> {
         }
         let route =
             match Box::pin(self.planner.plan(relation, &self.transaction, sink.records())).await? {
-                Some(plan) => {
-                    Some(Rc::new(Box::pin(sink.route(Layout::new(&self.database, plan))).await?))
-                }
+                Some(plan) => Some(Rc::new(Box::pin(sink.route(plan)).await?)),
                 None => None,
             };
         if self.generation != self.planner.generation {

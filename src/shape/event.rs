@@ -10,9 +10,12 @@ pub enum Op {
     Delete,
     Read,
     Truncate,
+    Message,
 }
 
 impl Op {
+    pub const OF_ROWS: [Op; 4] = [Op::Create, Op::Update, Op::Delete, Op::Read];
+
     pub fn letter(self) -> u8 {
         match self {
             Op::Create => b'c',
@@ -20,6 +23,7 @@ impl Op {
             Op::Delete => b'd',
             Op::Read => b'r',
             Op::Truncate => b't',
+            Op::Message => b'm',
         }
     }
 }
@@ -29,10 +33,21 @@ pub struct Event<'a> {
     pub op: Op,
     pub before: Option<&'a [Cell<'a>]>,
     pub after: Option<&'a [Cell<'a>]>,
+    /// In each half of a key change, the row of the other half.
+    pub counterpart: Option<&'a [Cell<'a>]>,
 }
 
 impl<'a> Event<'a> {
-    pub const TRUNCATE: Event<'static> = Event { op: Op::Truncate, before: None, after: None };
+    pub const TRUNCATE: Event<'static> = Event::bare(Op::Truncate);
+    pub const MESSAGE: Event<'static> = Event::bare(Op::Message);
+
+    pub const fn bare(op: Op) -> Self {
+        Self { op, before: None, after: None, counterpart: None }
+    }
+
+    pub fn read(row: &'a [Cell<'a>]) -> Self {
+        Self { after: Some(row), ..Self::bare(Op::Read) }
+    }
 
     /// The row that the event's key is taken from.
     pub fn row(&self) -> Option<&'a [Cell<'a>]> {
@@ -91,6 +106,11 @@ impl<'a> Prepared<'a> {
             op,
             before: self.old.as_deref().filter(|_| op != Op::Create),
             after: self.new.as_deref().filter(|_| op != Op::Delete),
+            counterpart: match op {
+                Op::Create => self.old.as_deref(),
+                Op::Delete => self.new.as_deref(),
+                _ => None,
+            },
         })
     }
 }

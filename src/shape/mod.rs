@@ -1,6 +1,9 @@
 //! Which tables are published, under what key and to which topic, and what events a change makes.
 
 mod event;
+pub mod modes;
+mod options;
+mod output;
 mod plan;
 mod recent;
 mod rules;
@@ -8,8 +11,10 @@ mod scope;
 mod topic;
 
 pub use event::{Event, Message, Op, Prepared};
+pub use options::{FlatDeletes, KeyForm, Operation, Sections, TableOptions};
+pub use output::{Encoding, Format, Output};
 pub use plan::{Known, Plan, PlannedColumn};
 pub use recent::Recent;
-pub use rules::{Feed, Patterns, Rules, TableOptions};
+pub use rules::{Feed, Patterns, Rules};
 pub use scope::{Refusal, Scope, Target};
 pub use topic::is_valid_topic;

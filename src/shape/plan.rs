@@ -1,5 +1,9 @@
 //! How one version of one table is published. It is worked out once, and used for every row.
 
+use std::sync::Arc;
+
+use super::options::TableOptions;
+use super::output::Output;
 use super::rules::Rules;
 use super::scope::Target;
 use crate::change::catalog::{Table, TableKind};
@@ -46,6 +50,8 @@ pub struct Plan {
     pub oid: Option<u32>,
     pub table: TableName,
     pub topic: String,
+    pub output: Arc<Output>,
+    pub options: TableOptions,
     pub columns: Vec<PlannedColumn>,
     /// Indexes into `columns`.
     pub published: Vec<usize>,
@@ -157,6 +163,8 @@ impl Plan {
         Ok(Plan {
             oid: known.target.map(|target| target.oid).or(known.record.map(|(oid, _)| oid)),
             topic: rules.topic(&table),
+            output: rules.output.clone(),
+            options: rules.tables.of(&table),
             published: (0..columns.len())
                 .filter(|&index| !withheld(&columns[index].name))
                 .collect(),

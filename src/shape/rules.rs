@@ -1,10 +1,11 @@
 //! What the user asked for: which tables, and how each is published.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
+use super::options::Sections;
+use super::output::Output;
 use super::topic::topic_name;
 use crate::change::TableName;
 
@@ -28,7 +29,7 @@ impl Patterns {
 
     /// The names that are spelled out, with no wildcard.
     pub fn names(&self) -> impl Iterator<Item = String> {
-        self.texts().filter(|text| !text.contains(['*', '?']))
+        self.texts().filter(|text| !is_glob(text))
     }
 
     fn texts(&self) -> impl Iterator<Item = String> {
@@ -36,8 +37,12 @@ impl Patterns {
     }
 }
 
+pub(super) fn is_glob(pattern: &str) -> bool {
+    pattern.contains(['*', '?'])
+}
+
 /// Names may be quoted as in SQL, though they need not be.
-fn qualified(pattern: &str) -> String {
+pub(super) fn qualified(pattern: &str) -> String {
     let pattern = pattern.trim();
     let unquoted = |part: &str| match part.strip_prefix('"').and_then(|p| p.strip_suffix('"')) {
         Some(inner) => inner.replace("\"\"", "\""),
@@ -52,15 +57,6 @@ fn qualified(pattern: &str) -> String {
         Some(dot) => format!("{}.{}", unquoted(&pattern[..dot]), unquoted(&pattern[dot + 1..])),
         None => format!("public.{}", unquoted(pattern)),
     }
-}
-
-/// The settings of one table.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TableOptions {
-    pub topic: Option<String>,
-    /// The columns of the record key, in place of the primary key. None at all is allowed.
-    pub key: Option<Vec<String>>,
 }
 
 /// What decides which tables' changes the server sends.
@@ -83,16 +79,11 @@ pub struct Rules {
     pub feed: Feed,
     /// Changes are only shown, so a table needs no key and no replica identity.
     pub lenient: bool,
-    pub topic_prefix: String,
-    pub tables: BTreeMap<String, TableOptions>,
+    pub output: Arc<Output>,
+    pub tables: Sections,
 }
 
 impl Rules {
-    /// Keys the tables' settings by their full names.
-    pub fn qualify(tables: &BTreeMap<String, TableOptions>) -> BTreeMap<String, TableOptions> {
-        tables.iter().map(|(name, options)| (qualified(name), options.clone())).collect()
-    }
-
     pub fn selects(&self, table: &TableName) -> bool {
         (self.include.is_empty() || self.include.matches(table)) && !self.exclude.matches(table)
     }
@@ -102,16 +93,16 @@ impl Rules {
     }
 
     pub fn key(&self, table: &TableName) -> Option<&[String]> {
-        self.tables.get(&table.dotted())?.key.as_deref()
+        self.tables.matching(table).find_map(|options| options.key.as_deref())
     }
 
     pub fn topic(&self, table: &TableName) -> String {
-        let chosen = self.tables.get(&table.dotted()).and_then(|options| options.topic.clone());
-        chosen.unwrap_or_else(|| topic_name(&self.topic_prefix, table))
+        let chosen = self.tables.matching(table).find_map(|options| options.topic.clone());
+        chosen.unwrap_or_else(|| topic_name(&self.output.topic_prefix, table))
     }
 
     pub fn message_topic(&self) -> String {
-        format!("{}.message", self.topic_prefix)
+        format!("{}.message", self.output.topic_prefix)
     }
 
     /// Changes whenever the user changes which tables are selected.

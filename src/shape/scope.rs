@@ -90,7 +90,7 @@ impl Scope {
     pub fn check_names(&self, rules: &Rules, catalog: &Catalog) -> Result<()> {
         let tables = catalog.tables.values().filter(|table| table.kind != TableKind::Other);
         let known: Vec<String> = tables.map(|table| table.name.dotted()).collect();
-        let mut wanted = rules.include.names().chain(rules.tables.keys().cloned());
+        let mut wanted = rules.include.names().chain(rules.tables.names().cloned());
         let Some(missing) = wanted.find(|name| !known.contains(name)) else { return Ok(()) };
         let distance =
             |name: &&String| strsim::levenshtein(&name.to_lowercase(), &missing.to_lowercase());

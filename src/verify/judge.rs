@@ -137,7 +137,12 @@ impl<'a> Case<'a> {
 
     fn finding(&self) -> Option<Finding> {
         // After partitions were added, a key's latest records are in its new home, if it has any.
-        let homes = || self.subject.partitions.iter().map(|count| partition_for(&self.key, *count));
+        let homes = || {
+            self.subject
+                .partitions
+                .iter()
+                .map(|count| partition_for(Some(&*self.key).filter(|key| !key.is_empty()), *count))
+        };
         let rank = |trail: &&Trail| homes().rposition(|home| home == trail.partition);
         if self.trails.iter().any(|trail| trail.row.is_some() && rank(&trail).is_none()) {
             return Some(Finding::Misplaced);

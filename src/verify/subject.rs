@@ -10,13 +10,13 @@ use super::digest::Digest;
 use super::sorter::{Fact, Place, Sorter};
 use crate::change::{Cell, Lsn, TableName};
 use crate::checkpoint::{Rows, State};
-use crate::encode::{BadValue, Layout, write_value};
+use crate::encode::{BadValue, Draft, Facts, Layout, write_value};
 use crate::error::{Error, Result};
 use crate::kafka::Record;
 use crate::postgres::connect::Sql;
 use crate::postgres::rows::Read;
 use crate::postgres::{catalog, types::Types};
-use crate::shape::{Feed, Patterns, Rules, Scope, TableOptions};
+use crate::shape::{Feed, Patterns, Rules, Scope, Sections, TableOptions};
 use crate::source::table_plan;
 
 pub struct Subject {
@@ -110,6 +110,7 @@ impl Subject {
         let options = |record: &crate::checkpoint::TableRecord| TableOptions {
             topic: Some(record.topic.clone()),
             key: Some(record.key.clone()),
+            ..TableOptions::default()
         };
         let publications = state.publications();
         let rules = Rules {
@@ -118,8 +119,10 @@ impl Subject {
             insert_only: names(true),
             feed: if publications.is_empty() { Feed::Everything } else { Feed::Own },
             lenient: true,
-            topic_prefix: String::new(),
-            tables: records().map(|(_, record)| (record.name.dotted(), options(record))).collect(),
+            output: Default::default(),
+            tables: Sections::exactly(
+                records().map(|(_, record)| (record.name.dotted(), options(record))),
+            ),
         };
         let catalog = catalog::read(sql, &rules, &publications).await?;
         let scope = Scope::resolve(&rules, &catalog);
@@ -140,7 +143,7 @@ impl Subject {
                 index: subjects.len() as u32,
                 read: Read::new(&catalog, target),
                 columns: plan.columns.iter().map(|column| column.name.clone()).zip(0..).collect(),
-                layout: Layout::new("", plan),
+                layout: Layout::new("", plan)?,
                 shares_topic: users[record.topic.as_str()] > 1,
                 partitions: state.topics.get(&record.topic).cloned().unwrap_or_default(),
                 being_read: false,
@@ -179,7 +182,8 @@ impl Subject {
             cells.push(Digest::of_value(&buffer));
             buffer.clear();
         }
-        self.layout.write_key(row, &mut buffer).map_err(bad)?;
+        let (event, mut draft) = (crate::shape::Event::read(row), Draft::default());
+        self.layout.documents[0].write_key(&Facts::of_row(&event), &mut draft).map_err(bad)?;
         let fact = Fact {
             place: Place { partition: None, offset: nth },
             commit: Lsn(0),
@@ -191,7 +195,7 @@ impl Subject {
                 &digest.fingerprint(),
                 &Fact { row: Some(Digest::unreadable()), ..fact },
             ),
-            _ => sorter.add(self.index, &buffer, &fact),
+            _ => sorter.add(self.index, draft.key().unwrap_or_default(), &fact),
         }
     }
 
@@ -214,7 +218,7 @@ impl Subject {
             // A tombstone has no id, and is as late as the event before it.
             let commit = commit_of(last_id).filter(|_| row.is_none()).unwrap_or_default();
             return if concerns_us {
-                sorter.add(self.index, record.key, &Fact { place, commit, row })
+                sorter.add(self.index, record.key.unwrap_or_default(), &Fact { place, commit, row })
             } else {
                 Ok(())
             };
@@ -236,7 +240,11 @@ impl Subject {
         }
         let after = event.after.as_ref().map(|after| self.digest(after, &event.unchanged));
         if self.has_key() {
-            return sorter.add(self.index, record.key, &Fact { place, commit, row: after });
+            return sorter.add(
+                self.index,
+                record.key.unwrap_or_default(),
+                &Fact { place, commit, row: after },
+            );
         }
         self.lacks_columns |= after.as_ref().is_some_and(|after| after.0.contains(&Digest::ABSENT));
         // Without a key, rows are counted, so the repeats of at-least-once must not be.

@@ -57,9 +57,9 @@ fn every_flag_is_listed_with_its_variable_and_default() {
 
 #[test]
 fn every_file_key_is_listed() {
-    let sections = ["", "topics.", "table.\"<schema>.<table>\"."];
+    let sections = ["", "topics.", "debezium.", "table.\"<schema>.<table>\"."];
     let mut known: BTreeSet<_> = sections.into_iter().flat_map(keys).collect();
-    known.retain(|key| key != "topics" && key != "table");
+    known.retain(|key| !sections.iter().any(|section| section.starts_with(&format!("{key}."))));
 
     let cells = rows().filter_map(|row| match row[..] {
         [_, _, key, _, _] | [key, _, _] => quoted(key).next(),

@@ -1,48 +1,41 @@
 //! Events that cannot be published, where the user has a topic for them.
 
 use super::Outlet;
-use crate::encode::{self, Layout, Stamp};
-use crate::error::{Error, Kind, Result};
-use crate::shape::Event;
+use super::channel::Channel;
+use crate::encode::{DeadLetter, Facts, Shown};
+use crate::error::{Error, Kind, Printable, Result};
+use crate::shape::Plan;
 
 impl Outlet<'_> {
-    /// Puts a note on the dead-letter topic in place of the event, if the user has asked for that.
+    /// Says which row is at fault. Then, if the user has asked for that, puts a note on the
+    /// dead-letter topic in place of the event.
     pub(super) async fn divert(
         &mut self,
-        error: Error,
-        stamp: &Stamp<'_>,
-        row: Option<(&Layout, &Event<'_>)>,
+        mut error: Error,
+        facts: &Facts<'_>,
+        plan: Option<&Plan>,
     ) -> Result<()> {
-        let dead_letters = self.attempt.job.settings.dead_letter_topic.as_ref();
-        let Some(name) = dead_letters.filter(|_| error.kind() == Kind::Poison) else {
+        if error.kind() != Kind::Poison {
             return Err(error);
-        };
-        let topic = self.topic(name).await?;
-        let (layout, op) =
-            (row.map(|(layout, _)| layout), row.map_or(b'm', |(_, event)| event.op.letter()));
-        let key = String::from_utf8_lossy(&self.key).into_owned();
+        }
+        let key = plan.and_then(|plan| Shown::key(plan, facts.event));
+        if let Some(plan) = plan {
+            error = error.context(format!("table {}", plan.table));
+        }
+        if let Some(key) = &key {
+            error = error.with_row(&key[..key.floor_char_boundary(200)]);
+        }
+        let Some(topic) = &self.attempt.job.settings.dead_letter_topic else { return Err(error) };
         // The row is left out, and then its key, if the note would be too large itself.
-        for (key, row) in
-            [(Some(&key), row.and_then(|(_, event)| event.row())), (Some(&key), None), (None, None)]
-        {
-            self.clear();
-            stamp.id.write(&mut self.key);
-            let key = key.map(String::as_str).filter(|key| !key.is_empty());
-            encode::write_dead_letter(
-                layout,
-                (stamp, op),
-                (error.cause(), key),
-                row,
-                &mut self.value,
-            );
-            match self.send(&topic, None).await {
+        for (key, with_row) in [(key.as_deref(), true), (key.as_deref(), false), (None, false)] {
+            let (database, cause) = (&self.database, error.cause());
+            let note = DeadLetter { database, plan, error: cause, key, with_row };
+            let channel = Channel::new(note.document(topic).into());
+            match self.emit(&channel, facts, None).await {
                 Err(error) if error.kind() == Kind::Poison => {}
                 sent => {
-                    tracing::warn!(
-                        "event {} goes to topic {name}: {}",
-                        stamp.id,
-                        crate::error::Printable(error.cause())
-                    );
+                    let id = facts.stamp.id;
+                    tracing::warn!("event {id} goes to topic {topic}: {}", Printable(cause));
                     self.attempt.health.count_dead_letter();
                     return sent;
                 }

@@ -1,5 +1,6 @@
 //! The one path into Kafka: encodes events, finds their topic and partition, and sends them.
 
+mod channel;
 mod dead_letters;
 mod reads;
 mod topics;
@@ -8,19 +9,17 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
+use self::channel::Channel;
 use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
-use crate::change::{Cell, Transaction};
+use crate::change::{Cell, Lsn, Transaction};
 use crate::checkpoint::{Progress, Rows, Stop, TableRecord};
-use crate::encode::{self, BadValue, Layout, Stamp};
-use crate::error::{Error, Kind, Result};
-use crate::kafka::{Admin, Producer, Record, Topic, partition_for};
+use crate::encode::{self, Draft, Facts, Layout, Stamp};
+use crate::error::{Error, Result};
+use crate::kafka::{Admin, Producer, Topic};
 use crate::observe::Committed;
-use crate::shape::{Event, Message, Op, Recent};
-
-/// Buffers that a large row has grown are given back.
-const KEPT_BUFFER: usize = 1 << 20;
+use crate::shape::{Event, Message, Op, Plan, Recent};
 
 /// A topic, and how many events it was sent since the last commit.
 struct Counted {
@@ -38,12 +37,12 @@ impl std::ops::Deref for Counted {
 
 pub struct Route {
     layout: Layout,
-    topic: Rc<Counted>,
+    channels: Vec<Channel>,
 }
 
-impl AsRef<Layout> for Route {
-    fn as_ref(&self) -> &Layout {
-        &self.layout
+impl AsRef<Plan> for Route {
+    fn as_ref(&self) -> &Plan {
+        &self.layout.plan
     }
 }
 
@@ -54,7 +53,7 @@ pub struct Outlet<'a> {
     pub ledger: Ledger,
     /// What the producer's batches may hold, or what the next producer's must.
     pub batch_bytes: usize,
-    /// How many events were sent since the last commit.
+    /// How many records were sent since the last commit.
     pub uncommitted: u64,
     uncommitted_bytes: u64,
     pub database: String,
@@ -65,8 +64,8 @@ pub struct Outlet<'a> {
     /// The topics that were created since the tables were last recorded.
     pub created: HashSet<String>,
     topics: HashMap<String, Rc<Counted>>,
-    key: Vec<u8>,
-    value: Vec<u8>,
+    messages: Rc<[Channel]>,
+    draft: Draft,
 }
 
 impl<'a> Outlet<'a> {
@@ -77,8 +76,10 @@ impl<'a> Outlet<'a> {
         database: &str,
     ) -> Self {
         attempt.health.see_tables(&ledger.state.tables);
+        let rules = &attempt.rules;
+        let messages = encode::message_documents(database, &rules.output, rules.message_topic());
         let (admin, database) = (Rc::new(admin), database.into());
-        let (recent, rereads, created, topics, key, value) = Default::default();
+        let (recent, rereads, created, topics, draft) = Default::default();
         Self {
             attempt,
             admin,
@@ -92,8 +93,8 @@ impl<'a> Outlet<'a> {
             rereads,
             created,
             topics,
-            key,
-            value,
+            messages: Channel::all(&messages).into(),
+            draft,
         }
     }
 
@@ -122,62 +123,15 @@ impl<'a> Outlet<'a> {
         self.ledger.state.stop
     }
 
-    fn clear(&mut self) {
-        for buffer in [&mut self.key, &mut self.value] {
-            buffer.clear();
-            buffer.shrink_to(KEPT_BUFFER);
-        }
-    }
-
-    /// Sends the buffers, unless they are too large for the topic.
-    async fn send(&mut self, topic: &Counted, partition: Option<u32>) -> Result<()> {
-        let partition = partition.unwrap_or_else(|| partition_for(&self.key, topic.partitions));
-        let value = Some(self.value.as_slice()).filter(|value| !value.is_empty());
-        let record = Record { topic: &topic.name, partition, key: &self.key, value };
-        if record.size() > topic.max_bytes {
-            let (name, size, limit) = (&topic.name, record.size(), topic.max_bytes);
-            return Err(Error::new(Kind::Poison, format!("its record has {size} bytes, and topic {name} takes {limit}"))
-                .with_fix("raise the topic's max.message.bytes and run `walfeed reset`; or set --dead-letter-topic"));
-        }
-        self.uncommitted += u64::from(value.is_some());
-        self.uncommitted_bytes += (self.key.len() + self.value.len()) as u64;
-        topic.uncommitted.update(|events| events + u64::from(value.is_some()));
-        self.producer.send(record).await
-    }
-
-    async fn send_row(
-        &mut self,
-        route: &Route,
-        event: &Event<'_>,
-        stamp: &Stamp<'_>,
-    ) -> Result<()> {
-        let unencodable = |bad: BadValue| {
-            Error::new(Kind::Poison, format!("the value of column {} {}", bad.column, bad.flaw))
-                .with_fix("set --dead-letter-topic")
-        };
-        self.clear();
-        if let Err(bad) = route.layout.write_key(event.row().unwrap_or_default(), &mut self.key) {
-            self.key.clear();
-            return Err(unencodable(bad));
-        }
-        route.layout.write_event(event, stamp, &mut self.value).map_err(unencodable)?;
-        self.send(&route.topic, None).await?;
+    /// Remembers a published event for the sake of the tables that are being read.
+    fn note(&mut self, plan: &Plan, event: &Event<'_>, commit: Lsn) {
         if event.op != Op::Read {
-            self.recent.note(&route.layout.plan, &self.key, event, stamp.transaction.commit);
+            self.recent.note(plan, self.draft.key().unwrap_or_default(), event, commit);
         }
         match (event.op, event.after) {
-            (Op::Delete, _) if !self.key.is_empty() => self.send_tombstone(route).await?,
-            (Op::Create, Some(row)) if !row.iter().all(Cell::is_known) => {
-                self.reread(&route.layout.plan, row)
-            }
+            (Op::Create, Some(row)) if !row.iter().all(Cell::is_known) => self.reread(plan, row),
             _ => {}
         }
-        Ok(())
-    }
-
-    async fn send_tombstone(&mut self, route: &Route) -> Result<()> {
-        self.value.clear();
-        self.send(&route.topic, None).await
     }
 }
 
@@ -196,33 +150,31 @@ impl Sink for Outlet<'_> {
             .is_some_and(|skip| skip.xid == transaction.xid)
     }
 
-    async fn route(&mut self, layout: Layout) -> Result<Route> {
-        let topic = self.topic(&layout.plan.topic).await?;
-        if !layout.plan.columns.is_empty() {
-            if topic.compacted && layout.plan.key.is_empty() {
+    async fn route(&mut self, plan: Plan) -> Result<Route> {
+        let topic = self.topic(&plan.topic).await?;
+        if !plan.columns.is_empty() {
+            if topic.compacted && plan.key.is_empty() {
                 let cause = format!(
                     "topic {} is compacted, and table {} has no key",
-                    topic.name, layout.plan.table
+                    topic.name, plan.table
                 );
                 return Err(Error::operator(cause).with_fix(
                     "set the topic's cleanup.policy to delete, or give the table a key",
                 ));
             }
-            self.check_key(&layout)?;
+            self.check_key(&plan)?;
         }
-        Ok(Route { layout, topic })
+        let layout = Layout::new(&self.database, plan)?;
+        Ok(Route { channels: Channel::all(&layout.documents), layout })
     }
 
     async fn row(&mut self, route: &Route, event: &Event<'_>, stamp: &Stamp<'_>) -> Result<()> {
-        let Err(mut error) = self.send_row(route, event, stamp).await else { return Ok(()) };
-        if error.kind() == Kind::Poison {
-            error = error.context(format!("table {}", route.layout.plan.table));
-            if !self.key.is_empty() {
-                error =
-                    error.with_row(String::from_utf8_lossy(&self.key[..self.key.len().min(200)]));
-            }
+        let (plan, facts) = (&route.layout.plan, Facts::new(stamp, event));
+        if let Err(error) = self.publish(&route.channels, facts, None).await {
+            return Box::pin(self.divert(error, &facts, Some(plan))).await;
         }
-        Box::pin(self.divert(error, stamp, Some((&route.layout, event)))).await
+        self.note(plan, event, stamp.transaction.commit);
+        Ok(())
     }
 
     async fn truncate<'s>(
@@ -230,25 +182,22 @@ impl Sink for Outlet<'_> {
         route: &Route,
         mut stamps: impl FnMut() -> Stamp<'s>,
     ) -> Result<()> {
-        for partition in 0..route.topic.partitions {
-            self.clear();
+        let channels = Channel::all(&route.layout.truncate(&self.database)?);
+        for partition in 0..self.topic(&route.layout.plan.topic).await?.partitions {
             let stamp = stamps();
             // One that belongs to no transaction only goes before a read.
             if stamp.transaction.xid != 0 {
                 self.recent.note_truncate(&route.layout.plan, stamp.transaction.commit);
             }
-            route.layout.write_truncate(&stamp, &mut self.key, &mut self.value);
-            self.send(&route.topic, Some(partition)).await?;
+            self.publish(&channels, Facts::new(&stamp, &Event::TRUNCATE), Some(partition)).await?;
         }
         Ok(())
     }
 
     async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()> {
-        let topic = self.topic(&self.attempt.rules.message_topic()).await?;
-        self.clear();
-        encode::write_message(&self.database, stamp, message, &mut self.key, &mut self.value);
-        match self.send(&topic, None).await {
-            Err(error) => Box::pin(self.divert(error, stamp, None)).await,
+        let (channels, facts) = (self.messages.clone(), Facts::of_message(stamp, message));
+        match self.publish(&channels, facts, None).await {
+            Err(error) => Box::pin(self.divert(error, &facts, None)).await,
             sent => sent,
         }
     }

@@ -4,9 +4,9 @@ use super::{Outlet, Route};
 use crate::change::{Cell, Row};
 use crate::checkpoint::Rows;
 use crate::config::Snapshot;
-use crate::encode::Stamp;
+use crate::encode::{Facts, Stamp};
 use crate::error::Result;
-use crate::shape::Plan;
+use crate::shape::{Event, Op, Plan};
 
 impl Outlet<'_> {
     /// A row under a new key has no earlier event that its large values could be taken from.
@@ -33,22 +33,22 @@ impl Outlet<'_> {
         if !repair && !self.recent.has_seen(&route.layout.plan) {
             return true;
         }
-        self.key.clear();
+        let written =
+            route.layout.documents[0].write_key(&Facts::of_row(&Event::read(row)), &mut self.draft);
         // Publishing it reports what is wrong with its key.
-        if route.layout.write_key(row, &mut self.key).is_err() {
+        if written.is_err() {
             return !repair;
         }
+        let key = self.draft.key().unwrap_or_default();
         let suspects = route.layout.plan.oid.and_then(|oid| self.recent.suspects.get_mut(&oid));
-        (!repair || suspects.is_some_and(|keys| keys.remove(&self.key)))
-            && self.recent.overlay(&route.layout.plan, &self.key, row)
+        (!repair || suspects.is_some_and(|keys| keys.remove(key)))
+            && self.recent.overlay(&route.layout.plan, key, row)
     }
 
     /// Publishes the deletion of a key that no row has.
     pub async fn delete_key(&mut self, route: &Route, key: &[u8], stamp: &Stamp<'_>) -> Result<()> {
-        self.clear();
-        self.key.extend_from_slice(key);
-        route.layout.write_absence(key, stamp, &mut self.value);
-        self.send(&route.topic, None).await?;
-        self.send_tombstone(route).await
+        let event = Event::bare(Op::Delete);
+        self.publish(&route.channels, Facts { key: Some(key), ..Facts::new(stamp, &event) }, None)
+            .await
     }
 }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::{Counted, Outlet};
 use crate::checkpoint::{Entry, Remedy, TableRecord};
-use crate::encode::Layout;
 use crate::error::{Error, Kind, Result};
+use crate::shape::Plan;
 
 impl Outlet<'_> {
     pub async fn prepare_side_topics(&mut self) -> Result<()> {
@@ -63,8 +63,8 @@ impl Outlet<'_> {
     }
 
     /// Compacted topics and consumers' tables go by the key's bytes, so those change only on request.
-    pub(super) fn check_key(&mut self, layout: &Layout) -> Result<()> {
-        let (plan, key) = (&layout.plan, layout.plan.key_definition());
+    pub(super) fn check_key(&mut self, plan: &Plan) -> Result<()> {
+        let key = plan.key_definition();
         let Some((oid, record)) =
             plan.oid.and_then(|oid| Some((oid, self.ledger.state.tables.get(&oid)?)))
         else {

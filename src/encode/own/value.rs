@@ -3,14 +3,57 @@
 //! The text is what the session settings of `postgres::session` produce: ISO dates, UTC, hex
 //! `bytea`. Text that is not what its type prints is an error, never a guess.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use std::rc::Rc;
 
 use super::array::write_array;
-use crate::change::ValueKind;
+use crate::change::{Cell, ValueKind};
+use crate::encode::column::Converter;
+use crate::encode::json::{write_base64, write_quoted, write_text};
+use crate::encode::schema::{Schema, Type};
+use crate::encode::slot::{Flaw, Slot, Syntax, Written};
+use crate::shape::{Plan, PlannedColumn};
 
-/// Why a value cannot be encoded, in words that follow "the value".
-pub type Flaw = &'static str;
+/// A column is a value, null, or absent, and absent never turns into null.
+pub fn converter(_: &Plan, column: &PlannedColumn) -> Option<Converter> {
+    let kind = column.kind.clone();
+    Some(Converter {
+        schema: schema(&kind),
+        convert: Rc::new(move |cell, slot| match cell {
+            Cell::Text(text) => fill(&kind, text, slot),
+            Cell::Null => Ok(slot.null()),
+            Cell::Unchanged | Cell::Absent => Ok(slot.omit()),
+        }),
+    })
+}
+
+fn schema(kind: &ValueKind) -> Schema {
+    let kind = match kind {
+        ValueKind::Boolean => Type::Boolean,
+        ValueKind::Integer => Type::Int64,
+        ValueKind::Float => Type::Float64,
+        ValueKind::Bytes => Type::Bytes,
+        _ => Type::Text,
+    };
+    Schema::new(kind).optional()
+}
+
+#[inline]
+fn fill(kind: &ValueKind, text: &[u8], slot: Slot<'_>) -> Result<Written, Flaw> {
+    if slot.syntax != Syntax::Text {
+        return write_value(kind, text, slot.out).map(|()| Written::Value);
+    }
+    if *kind == ValueKind::Text {
+        return slot.text(text);
+    }
+    let start = slot.out.len();
+    write_value(kind, text, slot.out)?;
+    if slot.out[start] == b'"' {
+        let text: String = serde_json::from_slice(&slot.out[start..]).expect("it is a string");
+        slot.out.truncate(start);
+        return Ok(slot.string(&text));
+    }
+    Ok(Written::Value)
+}
 
 pub fn write_value(kind: &ValueKind, text: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
     match kind {
@@ -43,32 +86,6 @@ pub fn write_value(kind: &ValueKind, text: &[u8], out: &mut Vec<u8>) -> Result<(
         }
     }
     Ok(())
-}
-
-pub(super) fn write_text(text: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
-    // Most text is ASCII that needs no escape. This loop has no branch, so it is vectorised.
-    let special = |c: &u8| (*c as i8) < 0x20 || *c == b'"' || *c == b'\\';
-    if text.iter().fold(false, |any, c| any | special(c)) {
-        write_string(simdutf8::basic::from_utf8(text).map_err(|_| "is not valid UTF-8")?, out);
-    } else {
-        write_quoted(&[text], out);
-    }
-    Ok(())
-}
-
-pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("a string can always be written to memory");
-}
-
-pub(super) fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
-    write_quoted(&[STANDARD.encode(bytes).as_bytes()], out);
-}
-
-#[inline]
-fn write_quoted(parts: &[&[u8]], out: &mut Vec<u8>) {
-    out.push(b'"');
-    parts.iter().for_each(|part| out.extend_from_slice(part));
-    out.push(b'"');
 }
 
 /// What follows the digits that `text` begins with, if it begins with any.
@@ -106,7 +123,10 @@ fn write_money(text: &[u8], scale: usize, out: &mut Vec<u8>) -> Option<()> {
 }
 
 fn write_bytea(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    write_base64(&const_hex::decode(text.strip_prefix(b"\\x")?).ok()?, out);
+    let bytes = const_hex::decode(text.strip_prefix(b"\\x")?).ok()?;
+    out.push(b'"');
+    write_base64(&bytes, out);
+    out.push(b'"');
     Some(())
 }
 

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::value::{Flaw, write_text, write_value};
+use super::value::write_value;
 use crate::change::ValueKind;
+use crate::encode::json::write_text;
+use crate::encode::slot::Flaw;
 
 const MALFORMED: Flaw = "is not an array as PostgreSQL prints one";
 /// PostgreSQL's own limit.

@@ -1,0 +1,6 @@
+//! Records as Debezium's PostgreSQL connector writes them.
+
+mod envelope;
+mod value;
+
+pub(super) use envelope::outlines;

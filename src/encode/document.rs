@@ -1,0 +1,176 @@
+//! One kind of Kafka record: its outline, that outline compiled, and the buffers it is written to.
+
+use super::facts::Facts;
+use super::node::Node;
+use super::slot::{BadValue, Syntax, Written};
+use super::template::Template;
+use crate::shape::{Encoding, Format, Op, Output};
+
+/// Buffers that a large row has grown are given back.
+const KEPT_BUFFER: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct Part {
+    pub node: Node,
+    pub syntax: Syntax,
+}
+
+impl Part {
+    pub fn key(output: &Output, node: Node) -> Self {
+        Self { node, syntax: syntax(output.format, output.key_encoding) }
+    }
+
+    pub fn value(output: &Output, node: Node) -> Self {
+        Self { node, syntax: syntax(output.format, output.encoding) }
+    }
+
+    pub fn text(node: Node) -> Self {
+        Self { node, syntax: Syntax::Text }
+    }
+
+    fn compile(&self) -> Template {
+        Template::new(&self.node, self.syntax)
+    }
+}
+
+fn syntax(format: Format, encoding: Encoding) -> Syntax {
+    match (format, encoding) {
+        (Format::Walfeed, Encoding::Json) => Syntax::Json,
+        (Format::Debezium, Encoding::Json) => Syntax::Connect,
+        (_, Encoding::JsonWithSchema) => Syntax::ConnectWithSchema,
+    }
+}
+
+/// A record as a format describes it, and as options may still change it.
+#[derive(Clone)]
+pub struct Outline {
+    /// The events that make this record.
+    pub ops: Vec<Op>,
+    pub topic: String,
+    pub key: Option<Part>,
+    pub value: Option<Part>,
+    pub headers: Vec<(String, Part)>,
+}
+
+impl Outline {
+    /// What follows this record's deletes, if it has a key.
+    pub fn tombstone(&self) -> Option<Outline> {
+        self.key.is_some().then(|| Outline { ops: vec![Op::Delete], value: None, ..self.clone() })
+    }
+
+    pub fn compile(&self) -> Document {
+        Document {
+            ops: self.ops.clone(),
+            topic: self.topic.clone(),
+            key: self.key.as_ref().map(Part::compile),
+            value: self.value.as_ref().map(Part::compile),
+            headers: self
+                .headers
+                .iter()
+                .map(|(name, part)| (name.clone(), part.compile()))
+                .collect(),
+        }
+    }
+}
+
+pub struct Document {
+    ops: Vec<Op>,
+    pub topic: String,
+    key: Option<Template>,
+    value: Option<Template>,
+    headers: Vec<(String, Template)>,
+}
+
+impl Document {
+    #[inline]
+    pub fn is_for(&self, op: Op) -> bool {
+        self.ops.contains(&op)
+    }
+
+    /// Starts the draft afresh, with the key alone.
+    pub fn write_key(&self, facts: &Facts<'_>, draft: &mut Draft) -> Result<(), BadValue> {
+        draft.clear();
+        draft.has_key = match (facts.key, &self.key) {
+            (Some(key), _) => {
+                draft.key.extend_from_slice(key);
+                !key.is_empty()
+            }
+            (None, Some(key)) => key.write(facts, &mut draft.key)?,
+            (None, None) => false,
+        };
+        Ok(())
+    }
+
+    pub fn write(&self, facts: &Facts<'_>, draft: &mut Draft) -> Result<(), BadValue> {
+        self.write_key(facts, draft)?;
+        if let Some(value) = &self.value {
+            draft.has_value = value.write(facts, &mut draft.value)?;
+        }
+        for (name, header) in &self.headers {
+            let Headers { bytes, ends } = &mut draft.headers;
+            let start = bytes.len();
+            bytes.extend_from_slice(name.as_bytes());
+            let name_end = bytes.len();
+            match header.fill(facts, bytes)? {
+                Written::Omitted => bytes.truncate(start),
+                written => {
+                    ends.push((name_end, (written == Written::Value).then_some(bytes.len())))
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A record that has been written.
+#[derive(Debug, Default)]
+pub struct Draft {
+    key: Vec<u8>,
+    has_key: bool,
+    value: Vec<u8>,
+    has_value: bool,
+    pub headers: Headers,
+}
+
+impl Draft {
+    pub fn key(&self) -> Option<&[u8]> {
+        self.has_key.then_some(&self.key)
+    }
+
+    pub fn value(&self) -> Option<&[u8]> {
+        self.has_value.then_some(&self.value)
+    }
+
+    fn clear(&mut self) {
+        for buffer in [&mut self.key, &mut self.value, &mut self.headers.bytes] {
+            buffer.clear();
+            buffer.shrink_to(KEPT_BUFFER);
+        }
+        self.headers.ends.clear();
+        (self.has_key, self.has_value) = (false, false);
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Headers {
+    bytes: Vec<u8>,
+    /// Where each name ends, and its value unless that is null.
+    ends: Vec<(usize, Option<usize>)>,
+}
+
+impl Headers {
+    pub const NONE: &Headers = &Headers { bytes: Vec::new(), ends: Vec::new() };
+
+    /// The length of all names and values.
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], Option<&[u8]>)> {
+        let mut next = 0;
+        self.ends.iter().map(move |&(name_end, value_end)| {
+            let start = std::mem::replace(&mut next, value_end.unwrap_or(name_end));
+            (&self.bytes[start..name_end], value_end.map(|end| &self.bytes[name_end..end]))
+        })
+    }
+}

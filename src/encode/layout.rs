@@ -1,0 +1,44 @@
+//! The records that a table's events make: its format's outlines, with its options applied.
+
+use std::rc::Rc;
+
+use super::document::{Document, Outline};
+use super::{debezium, own};
+use crate::error::Result;
+use crate::shape::{Format, Op, Output, Plan};
+
+pub struct Layout {
+    pub plan: Plan,
+    /// An event makes each of these that is for its operation, in order. The first has a row's key.
+    pub documents: Vec<Rc<Document>>,
+}
+
+impl Layout {
+    pub fn new(database: &str, plan: Plan) -> Result<Self> {
+        let rows = outlines(database, &plan)?;
+        let documents = compile(rows.iter().filter(|outline| outline.ops != [Op::Truncate]));
+        Ok(Self { plan, documents })
+    }
+
+    /// What each partition gets when the table is truncated. It is too rare to be kept.
+    pub fn truncate(&self, database: &str) -> Result<Vec<Rc<Document>>> {
+        let all = outlines(database, &self.plan)?;
+        Ok(compile(all.iter().filter(|outline| outline.ops == [Op::Truncate])))
+    }
+}
+
+fn outlines(database: &str, plan: &Plan) -> Result<Vec<Outline>> {
+    Ok(match plan.output.format {
+        Format::Walfeed => own::outlines(database, plan),
+        Format::Debezium => debezium::outlines(database, plan),
+    })
+}
+
+/// The records that a logical message makes.
+pub fn message_documents(database: &str, output: &Output, topic: String) -> Vec<Rc<Document>> {
+    compile([own::message(database, output, topic)].iter())
+}
+
+fn compile<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Vec<Rc<Document>> {
+    outlines.map(|outline| Rc::new(outline.compile())).collect()
+}

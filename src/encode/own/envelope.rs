@@ -1,0 +1,130 @@
+//! Keys and events in walfeed's own format.
+
+use std::rc::Rc;
+
+use super::value::converter;
+use crate::change::{Cell, TableName};
+use crate::encode::column::Columns;
+use crate::encode::document::{Outline, Part};
+use crate::encode::facts::Side;
+use crate::encode::node::{Node, Source};
+use crate::encode::schema::{Datum, Schema, Type};
+use crate::encode::slot::Syntax;
+use crate::shape::{Op, Output, Plan};
+
+pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
+    let (columns, output) = (Columns::new(plan, converter), &*plan.output);
+    let row = Outline {
+        ops: Op::OF_ROWS.into(),
+        topic: plan.topic.clone(),
+        key: key(&columns).map(|key| Part::key(output, key)),
+        value: Some(Part::value(output, envelope(database, &columns))),
+        headers: Vec::new(),
+    };
+    // A compacted topic takes no record without a key. No row's key has this one's shape.
+    let marker = Node::record([("__truncate", Node::text(&plan.table.dotted()))]);
+    let key = Some(Part::key(output, marker));
+    let truncate = Outline { ops: vec![Op::Truncate], key, ..row.clone() };
+    let tombstone = row.tombstone();
+    [row, truncate].into_iter().chain(tombstone).collect()
+}
+
+pub fn key(columns: &Columns<'_>) -> Option<Node> {
+    (!columns.plan.key.is_empty()).then(|| Node::record(columns.key(Side::Current)))
+}
+
+pub fn envelope(database: &str, columns: &Columns<'_>) -> Node {
+    // A repair deletes a row of which only the key is known.
+    let key_alone = Source::Computed(Rc::new(|facts, slot| {
+        let is_object = |key: &&[u8]| serde_json::from_slice::<serde_json::Map<_, _>>(key).is_ok();
+        Ok(match facts.key.filter(|_| slot.syntax == Syntax::Json).filter(is_object) {
+            Some(key) => slot.raw(key),
+            None => slot.null(),
+        })
+    }));
+    let before = Node::record(columns.row(Side::Before)).optional();
+    Node::record(head().into_iter().chain([
+        ("before", before.or_else(|facts| facts.event.before.is_some(), key_alone)),
+        ("after", Node::record(columns.row(Side::After)).if_there(Side::After)),
+        ("unchanged", unchanged(columns.plan)),
+        ("source", source(database, Some(&columns.plan.table))),
+    ]))
+}
+
+/// The names of the large values that the server did not send again, if there are any.
+fn unchanged(plan: &Plan) -> Node {
+    let names: Vec<(usize, String)> =
+        plan.published.iter().map(|&index| (index, plan.columns[index].name.clone())).collect();
+    let schema = Schema::new(Type::Array(Rc::new(Type::Text.into()))).optional();
+    Node::computed(schema, move |facts, slot| {
+        let lacking = names
+            .iter()
+            .filter(|(index, _)| matches!(facts.cell(Side::After, *index), Cell::Unchanged));
+        match lacking.map(|(_, name)| Datum::Text(name.clone())).collect::<Vec<_>>() {
+            none if none.is_empty() => slot.omit(),
+            names => slot.datum(&Datum::Array(names)),
+        }
+    })
+}
+
+/// A logical message's content can be any bytes.
+pub fn message(database: &str, output: &Output, topic: String) -> Outline {
+    let prefix = Node::computed(Type::Text, |facts, slot| {
+        slot.string(facts.message.map_or("", |message| message.prefix))
+    });
+    let transactional = Node::computed(Type::Boolean, |facts, slot| {
+        slot.boolean(facts.message.is_some_and(|message| message.transactional))
+    });
+    let content = Node::computed(Type::Bytes, |facts, slot| {
+        slot.bytes(facts.message.map_or(&[], |message| message.content))
+    });
+    let key = Node::record([("prefix", prefix.clone())]);
+    let message = [("prefix", prefix), ("transactional", transactional), ("content", content)];
+    let rest = [("message", Node::record(message)), ("source", source(database, None))];
+    Outline {
+        ops: vec![Op::Message],
+        topic,
+        key: Some(Part::key(output, key)),
+        value: Some(Part::value(output, Node::record(head().into_iter().chain(rest)))),
+        headers: Vec::new(),
+    }
+}
+
+pub fn id() -> Node {
+    Node::computed(Type::Text, |facts, slot| slot.plain(|out| facts.stamp.id.write(out)))
+}
+
+pub fn op() -> Node {
+    Node::computed(Type::Text, |facts, slot| slot.plain(|out| out.push(facts.event.op.letter())))
+}
+
+pub fn head() -> [(&'static str, Node); 2] {
+    [("id", id()), ("op", op())]
+}
+
+pub fn source(database: &str, table: Option<&TableName>) -> Node {
+    let names = table.into_iter().flat_map(|table| {
+        [("schema", Node::text(&table.schema)), ("table", Node::text(&table.name))]
+    });
+    Node::record([("db", Node::text(database))].into_iter().chain(names).chain(tail()))
+}
+
+/// What belongs to no transaction has a null `txId`.
+pub fn tail() -> [(&'static str, Node); 4] {
+    let number = || Schema::new(Type::Int64).optional();
+    let xid = Node::computed(number(), |facts, slot| {
+        slot.integer_or_null(Some(facts.stamp.transaction.xid.into()).filter(|xid| *xid != 0))
+    });
+    let lsn = Node::computed(Type::Int64, |facts, slot| slot.integer(facts.stamp.lsn.0 as i64));
+    let time = Node::computed(number(), |facts, slot| {
+        let time = facts.stamp.transaction.time;
+        slot.integer_or_null((time.0 != 0).then_some(time.millis()))
+    });
+    let origin = Node::computed(Schema::new(Type::Text).optional(), |facts, slot| {
+        match facts.stamp.origin {
+            Some(origin) => slot.string(origin),
+            None => slot.omit(),
+        }
+    });
+    [("txId", xid), ("lsn", lsn), ("ts_ms", time), ("origin", origin)]
+}

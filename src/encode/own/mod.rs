@@ -1,0 +1,11 @@
+//! walfeed's own format.
+
+mod array;
+mod envelope;
+mod shown;
+mod value;
+
+pub(super) use envelope::{head, id, message, op, outlines, source, tail};
+pub use shown::{Shown, shown_message};
+pub(super) use value::converter;
+pub use value::write_value;

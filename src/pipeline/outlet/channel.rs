@@ -1,0 +1,82 @@
+//! From a document and an event's facts to one record in the producer's queue.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use super::{Counted, Outlet};
+use crate::encode::{BadValue, Document, Facts};
+use crate::error::{Error, Kind, Result};
+use crate::kafka::{Record, partition_for};
+use crate::shape::Format;
+
+/// A document, with what is looked up when it is first sent.
+pub(super) struct Channel {
+    pub document: Rc<Document>,
+    topic: OnceCell<Rc<Counted>>,
+}
+
+impl Channel {
+    pub fn new(document: Rc<Document>) -> Self {
+        Self { document, topic: OnceCell::new() }
+    }
+
+    pub fn all(documents: &[Rc<Document>]) -> Vec<Self> {
+        documents.iter().cloned().map(Self::new).collect()
+    }
+}
+
+fn unencodable(bad: BadValue) -> Error {
+    Error::new(Kind::Poison, format!("the value of column {} {}", bad.column, bad.flaw))
+        .with_fix("set --dead-letter-topic")
+}
+
+impl Outlet<'_> {
+    /// Sends each record that the event makes. The last one stays in the draft.
+    pub(super) async fn publish(
+        &mut self,
+        channels: &[Channel],
+        mut facts: Facts<'_>,
+        partition: Option<u32>,
+    ) -> Result<()> {
+        if self.attempt.rules.output.format == Format::Debezium {
+            facts.now = jiff::Timestamp::now().as_nanosecond() as i64;
+        }
+        for channel in channels.iter().filter(|channel| channel.document.is_for(facts.event.op)) {
+            self.emit(channel, &facts, partition).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn emit(
+        &mut self,
+        channel: &Channel,
+        facts: &Facts<'_>,
+        partition: Option<u32>,
+    ) -> Result<()> {
+        let topic = match channel.topic.get() {
+            Some(topic) => topic,
+            None => {
+                let topic = self.topic(&channel.document.topic).await?;
+                channel.topic.get_or_init(|| topic)
+            }
+        };
+        channel.document.write(facts, &mut self.draft).map_err(unencodable)?;
+        self.send(topic, partition).await
+    }
+
+    /// Sends the draft, unless it is too large for the topic.
+    async fn send(&mut self, topic: &Counted, partition: Option<u32>) -> Result<()> {
+        let (key, value, headers) = (self.draft.key(), self.draft.value(), &self.draft.headers);
+        let partition = partition.unwrap_or_else(|| partition_for(key, topic.partitions));
+        let record = Record { topic: &topic.name, partition, key, value, headers };
+        if record.size() > topic.max_bytes {
+            let (name, size, limit) = (&topic.name, record.size(), topic.max_bytes);
+            return Err(Error::new(Kind::Poison, format!("its record has {size} bytes, and topic {name} takes {limit}"))
+                .with_fix("raise the topic's max.message.bytes and run `walfeed reset`; or set --dead-letter-topic"));
+        }
+        self.uncommitted += 1;
+        self.uncommitted_bytes += record.content() as u64;
+        topic.uncommitted.update(|events| events + u64::from(value.is_some()));
+        self.producer.send(record).await
+    }
+}

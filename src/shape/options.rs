@@ -1,0 +1,101 @@
+//! The `[table."…"]` sections, and what they add up to for one table.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::modes::choice;
+use super::rules::{is_glob, qualified};
+use crate::change::TableName;
+
+choice!(KeyForm: Object, Bare, String);
+choice!(FlatDeletes: Tombstone, Rewrite, Drop);
+choice!(Operation: Create, Update, Delete, Truncate);
+
+/// Defines [`TableOptions`]. Of a setting that is `chosen`, the most specific section's holds.
+/// Those that are `added` protect columns, so no section can undo another's.
+macro_rules! table_options {
+    (chosen { $($(#[$note:meta])* $name:ident: $type:ty,)* } added { $($list:ident,)* }) => {
+        #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct TableOptions {
+            $($(#[$note])* #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<$type>,)*
+            $(#[serde(skip_serializing_if = "Vec::is_empty")] pub $list: Vec<String>,)*
+        }
+
+        impl TableOptions {
+            fn over(mut self, general: &Self) -> Self {
+                $(self.$name = self.$name.or_else(|| general.$name.clone());)*
+                $(self.$list.extend_from_slice(&general.$list);)*
+                self
+            }
+        }
+    };
+}
+
+table_options! {
+    chosen {
+        topic: String,
+        /// The columns of the record key, in place of the primary key. None at all is allowed.
+        key: Vec<String>,
+        key_form: KeyForm,
+        operations: Vec<Operation>,
+        tombstones: bool,
+        flat: bool,
+        flat_deletes: FlatDeletes,
+        add_fields: Vec<String>,
+        add_headers: Vec<String>,
+        skip_unchanged: bool,
+        nested_json: bool,
+        reread: bool,
+
+        changed_columns: bool,
+        columns: Vec<String>,
+    }
+    added {
+        exclude_columns,
+        redact,
+        hash,
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Sections {
+    /// By `schema.table`.
+    named: BTreeMap<String, TableOptions>,
+    /// The one that spells out the most comes first.
+    globs: Vec<(WildMatch, TableOptions)>,
+}
+
+impl Sections {
+    pub fn new(sections: &BTreeMap<String, TableOptions>) -> Self {
+        let all = sections.iter().map(|(name, options)| (qualified(name), options.clone()));
+        let (mut globs, named): (Vec<_>, Vec<_>) = all.partition(|(name, _)| is_glob(name));
+        globs.sort_by_key(|(glob, _)| std::cmp::Reverse(glob.replace(['*', '?'], "").len()));
+        let globs = globs.into_iter().map(|(glob, options)| (WildMatch::new(&glob), options));
+        Self { named: named.into_iter().collect(), globs: globs.collect() }
+    }
+
+    /// One section for each table, whatever characters its name has.
+    pub fn exactly(tables: impl Iterator<Item = (String, TableOptions)>) -> Self {
+        Self { named: tables.collect(), globs: Vec::new() }
+    }
+
+    /// The tables that have a section under their own name.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.named.keys()
+    }
+
+    /// The sections that apply to `table`, the most specific first.
+    pub fn matching(&self, table: &TableName) -> impl Iterator<Item = &TableOptions> + use<'_> {
+        let name = table.dotted();
+        let own = self.named.get(&name);
+        let globs = self.globs.iter().filter(move |(glob, _)| glob.matches(&name));
+        own.into_iter().chain(globs.map(|(_, options)| options))
+    }
+
+    pub fn of(&self, table: &TableName) -> TableOptions {
+        self.matching(table).fold(TableOptions::default(), TableOptions::over)
+    }
+}
