@@ -36,11 +36,14 @@ pub struct Progress {
     pub confirmable: Lsn,
     /// The last transaction that had events.
     pub last: Option<Mark>,
+    /// The end of the last commit that the server sent, which Debezium's format publishes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_end: Option<Lsn>,
 }
 
 impl Progress {
     pub fn starting_at(position: Lsn) -> Self {
-        Self { read: position, confirmable: position, last: None }
+        Self { read: position, confirmable: position, last: None, commit_end: None }
     }
 }
 

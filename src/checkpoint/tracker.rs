@@ -87,6 +87,11 @@ impl Tracker {
         self.open.as_ref().map(|open| &open.transaction)
     }
 
+    /// Where the commit before the current transaction ended.
+    pub fn previous_commit(&self) -> Option<Lsn> {
+        self.progress.commit_end
+    }
+
     /// Whether an earlier run dealt with the whole of the current transaction.
     pub fn was_read_before(&self) -> bool {
         self.transaction().is_some_and(|transaction| transaction.commit < self.progress.read)
@@ -157,6 +162,7 @@ impl Tracker {
             last.within = None;
         }
         self.reached = self.reached.max(end);
+        self.progress.commit_end = self.progress.commit_end.max(Some(end));
     }
 
     /// Notes that every transaction before `position` has been seen.

@@ -52,7 +52,7 @@ pub enum Boundary {
 pub enum Content<'a> {
     Change(Change<'a>),
     /// The transaction was replicated into this database from the named origin.
-    Origin(String),
+    Origin(String, Lsn),
     /// A description that later changes refer to.
     Description,
 }

@@ -105,8 +105,8 @@ impl Decoder {
                 Content::Description
             }
             b'O' => {
-                take(input, 8)?;
-                Content::Origin(utf8(string(input)?)?)
+                let lsn = Lsn(input.try_get_u64()?);
+                Content::Origin(utf8(string(input)?)?, lsn)
             }
             tag => Content::Change(self.change(tag, input)?),
         };

@@ -1,6 +1,6 @@
 //! All that a record can be made of.
 
-use crate::change::{Cell, EventId, Lsn, Transaction};
+use crate::change::{Cell, EventId, Lsn, Timestamp, Transaction};
 use crate::shape::{Event, Message};
 
 /// Where an event stands in the stream.
@@ -10,6 +10,36 @@ pub struct Stamp<'a> {
     pub lsn: Lsn,
     pub transaction: Transaction,
     pub origin: Option<&'a str>,
+    /// The commit's position on the origin's server.
+    pub origin_lsn: Lsn,
+    /// The end of the last commit that the server sent before this one.
+    pub previous: Option<Lsn>,
+    pub snapshot: Snapshot,
+}
+
+impl Stamp<'_> {
+    pub const NOWHERE: Stamp<'static> = Stamp {
+        id: EventId { commit: Lsn(0), change: Lsn(0), counter: 0 },
+        lsn: Lsn(0),
+        transaction: Transaction { commit: Lsn(0), xid: 0, time: Timestamp(0) },
+        origin: None,
+        origin_lsn: Lsn(0),
+        previous: None,
+        snapshot: Snapshot::No,
+    };
+}
+
+/// A row's place in the reading of tables.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Snapshot {
+    No,
+    First,
+    FirstOfTable,
+    Within,
+    LastOfTable,
+    Last,
+    /// It is read on request, or to mend something.
+    Again,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -45,13 +75,7 @@ impl<'a> Facts<'a> {
 
     /// For a key or a row alone, which tell nothing of the stream.
     pub fn of_row(event: &'a Event<'a>) -> Self {
-        const NOWHERE: Stamp<'static> = Stamp {
-            id: EventId { commit: Lsn(0), change: Lsn(0), counter: 0 },
-            lsn: Lsn(0),
-            transaction: Transaction { commit: Lsn(0), xid: 0, time: crate::change::Timestamp(0) },
-            origin: None,
-        };
-        Self::new(&NOWHERE, event)
+        Self::new(&Stamp::NOWHERE, event)
     }
 
     #[inline]

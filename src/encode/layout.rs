@@ -36,7 +36,11 @@ fn outlines(database: &str, plan: &Plan) -> Result<Vec<Outline>> {
 
 /// The records that a logical message makes.
 pub fn message_documents(database: &str, output: &Output, topic: String) -> Vec<Rc<Document>> {
-    compile([own::message(database, output, topic)].iter())
+    let outline = match output.format {
+        Format::Walfeed => own::message(database, output, topic),
+        Format::Debezium => debezium::message(database, output, topic),
+    };
+    compile([outline].iter())
 }
 
 fn compile<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Vec<Rc<Document>> {

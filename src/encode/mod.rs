@@ -21,7 +21,7 @@ mod template;
 
 pub use dead_letter::DeadLetter;
 pub use document::{Document, Draft, Headers};
-pub use facts::{Facts, Side, Stamp};
+pub use facts::{Facts, Side, Snapshot, Stamp};
 pub use layout::{Layout, message_documents};
 pub use own::{Shown, shown_message, write_value};
 pub use schema::{Datum, Schema, Type};

@@ -16,7 +16,7 @@ use super::translate::Sink;
 use crate::change::{EventId, Lsn, Timestamp, Transaction};
 use crate::checkpoint::{Backfill, Cursor, Entry, Rows};
 use crate::decode::copied_row;
-use crate::encode::Stamp;
+use crate::encode::{Snapshot, Stamp};
 use crate::error::{Error, Kind, Result};
 use crate::postgres::connect::Server;
 use crate::postgres::rows::Read;
@@ -309,5 +309,6 @@ fn read_id(position: Lsn, rows_read: &mut u64) -> EventId {
 fn stamp(position: Lsn, rows_read: &mut u64) -> Stamp<'static> {
     let time = Timestamp(jiff::Timestamp::now().as_microsecond());
     let transaction = Transaction { commit: position.last_byte(), xid: 0, time };
-    Stamp { id: read_id(position, rows_read), lsn: position, transaction, origin: None }
+    let id = read_id(position, rows_read);
+    Stamp { id, lsn: position, transaction, snapshot: Snapshot::Within, ..Stamp::NOWHERE }
 }

@@ -55,6 +55,7 @@ pub struct Translator<'a, R, S = Stream> {
     foreign_encoding: bool,
     transaction: Transaction,
     origin: Option<String>,
+    origin_lsn: Lsn,
     passed_over: bool,
 }
 
@@ -78,6 +79,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                 && !matches!(encoding, Some("UTF8" | "SQL_ASCII")),
             transaction: Transaction::default(),
             origin: None,
+            origin_lsn: Lsn(0),
             passed_over: false,
             planner,
         }
@@ -104,9 +106,9 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                     );
                 }
             }
-            Step::Origin(origin) => {
+            Step::Origin(origin, lsn) => {
                 self.passed_over |= self.local_only;
-                self.origin = Some(origin);
+                (self.origin, self.origin_lsn) = (Some(origin), lsn);
             }
             Step::ContentMissing if self.passed_over || self.tracker.was_read_before() => {}
             Step::ContentMissing => {
@@ -232,9 +234,18 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
     fn stamps<'s>(&'s mut self) -> impl FnMut() -> Stamp<'s> {
         let (tracker, transaction, origin) =
             (&mut self.tracker, self.transaction, self.origin.as_deref());
+        let (origin_lsn, previous) = (self.origin_lsn, tracker.previous_commit());
         move || {
             let id = tracker.event();
-            Stamp { id, lsn: id.change, transaction, origin }
+            Stamp {
+                id,
+                lsn: id.change,
+                transaction,
+                origin,
+                origin_lsn,
+                previous,
+                ..Stamp::NOWHERE
+            }
         }
     }
 

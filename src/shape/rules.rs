@@ -6,7 +6,6 @@ use wildmatch::WildMatch;
 
 use super::options::Sections;
 use super::output::Output;
-use super::topic::topic_name;
 use crate::change::TableName;
 
 /// Globs over `schema.table`, with `*` and `?`. One with no schema is about `public`.
@@ -98,7 +97,7 @@ impl Rules {
 
     pub fn topic(&self, table: &TableName) -> String {
         let chosen = self.tables.matching(table).find_map(|options| options.topic.clone());
-        chosen.unwrap_or_else(|| topic_name(&self.output.topic_prefix, table))
+        chosen.unwrap_or_else(|| self.output.table_topic(table))
     }
 
     pub fn message_topic(&self) -> String {

@@ -1,5 +1,6 @@
 //! Topic names. Kafka allows letters, digits, `.`, `_` and `-`, and a table may be called anything.
 
+use super::output::{Format, Output};
 use crate::change::TableName;
 
 const MAX_LENGTH: usize = 249;
@@ -13,8 +14,30 @@ fn is_plain(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-pub fn topic_name(prefix: &str, table: &TableName) -> String {
-    format!("{prefix}.{}.{}", part(&table.schema), part(&table.name))
+impl Output {
+    /// The table's topic, unless an option chooses another.
+    pub fn table_topic(&self, table: &TableName) -> String {
+        let [schema, name] = [&table.schema, &table.name].map(|name| self.topic_part(name));
+        let mut topic = format!("{}.{schema}.{name}", self.topic_prefix);
+        if self.format == Format::Debezium {
+            topic.truncate(MAX_LENGTH);
+        }
+        topic
+    }
+
+    /// The name of a schema or table, as a topic can hold it.
+    pub fn topic_part(&self, name: &str) -> String {
+        match self.format {
+            Format::Walfeed => part(name),
+            Format::Debezium => underscored(name),
+        }
+    }
+}
+
+/// Debezium replaces each of Java's UTF-16 units that a topic cannot hold.
+fn underscored(name: &str) -> String {
+    let kept = |unit| char::from_u32(u32::from(unit)).filter(|&c| c == '.' || is_plain(c));
+    name.encode_utf16().map(|unit| kept(unit).unwrap_or('_')).collect()
 }
 
 /// A name that loses characters gains a hash of itself, so that two tables never share a topic.

@@ -20,8 +20,9 @@ const WAITING_IN_MEMORY: usize = 8 << 20;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Step {
     Begin(Transaction),
-    /// The current transaction was replicated into the database from this origin.
-    Origin(String),
+    /// The current transaction was replicated into the database from this origin, where it
+    /// committed at this position.
+    Origin(String, Lsn),
     Change(Encoded),
     /// The current transaction was prepared before the place where this stream began.
     ContentMissing,
@@ -186,7 +187,7 @@ impl Sequencer {
             return Ok(Some(Step::Change(Encoded { lsn, bytes })));
         }
         Ok(match self.current_decoder().decode(lsn, &bytes)? {
-            Content::Origin(name) => Some(Step::Origin(name)),
+            Content::Origin(name, lsn) => Some(Step::Origin(name, lsn)),
             _ => None,
         })
     }

@@ -1,45 +1,64 @@
 //! Debezium's key and envelope.
 
+use super::source::{number, source};
 use super::value::converter;
+use super::{headers, names};
 use crate::encode::column::Columns;
 use crate::encode::document::{Outline, Part};
 use crate::encode::facts::Side;
-use crate::encode::node::Node;
+use crate::encode::node::{Field, Node};
 use crate::encode::own;
 use crate::encode::schema::{Datum, Schema, Type};
-use crate::shape::{Op, Plan};
+use crate::shape::{Op, Operation, Plan};
 
 pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     let (columns, output) = (Columns::new(plan, converter), &*plan.output);
-    let name = |part: &str| format!("{}.{}.{part}", output.topic_prefix, plan.table.dotted());
-    let row = |side| Node::record(columns.row(side)).named(name("Value")).if_there(side);
-    let clock = |unit: i64| {
-        let schema = Schema::new(Type::Int64).optional();
-        Node::computed(schema, move |facts, slot| slot.integer(facts.now / unit))
+    let key = |side| (!plan.key.is_empty()).then(|| record(plan, columns.key(side), "Key"));
+    let key_change = key(Side::Counterpart).into_iter().flat_map(|key| headers::key_change(&key));
+    let row = Outline {
+        ops: Op::OF_ROWS.into(),
+        topic: plan.topic.clone(),
+        key: key(Side::Current).map(|key| Part::key(output, key)),
+        value: Some(Part::value(output, envelope(database, &columns))),
+        headers: key_change.chain(headers::context(output)).chain([headers::id()]).collect(),
     };
+    // Even a table without a key has them.
+    let tombstone = Outline { ops: vec![Op::Delete], value: None, ..row.clone() };
+    let wanted = plan.options.operations.as_ref().is_some_and(|o| o.contains(&Operation::Truncate));
+    let truncate = wanted.then(|| Outline { ops: vec![Op::Truncate], key: None, ..row.clone() });
+    [row, tombstone].into_iter().chain(truncate).collect()
+}
+
+fn envelope(database: &str, columns: &Columns<'_>) -> Node {
+    let plan = columns.plan;
+    let row = |side| record(plan, columns.row(side), "Value").if_there(side);
     let envelope = Node::record([
         ("before", row(Side::Before)),
         ("after", row(Side::After)),
-        ("source", own::source(database, Some(&plan.table))),
-        (
-            "transaction",
-            Node::constant(Schema::new(Type::Record(Vec::new())).optional(), Datum::Null),
-        ),
+        ("source", source(database, &plan.output, Some(&plan.table))),
+        ("transaction", transaction()),
         ("op", own::op()),
         ("ts_ms", clock(1_000_000)),
         ("ts_us", clock(1_000)),
         ("ts_ns", clock(1)),
     ]);
-    let envelope = envelope.with_schema(|schema| schema.named(name("Envelope")).version(2));
-    let key =
-        (!plan.key.is_empty()).then(|| Node::record(columns.key(Side::Current)).named(name("Key")));
-    let row = Outline {
-        ops: Op::OF_ROWS.into(),
-        topic: plan.topic.clone(),
-        key: key.map(|key| Part::key(output, key)),
-        value: Some(Part::value(output, envelope)),
-        headers: vec![("__walfeed.id".into(), Part::text(own::id()))],
-    };
-    let tombstone = row.tombstone();
-    [row].into_iter().chain(tombstone).collect()
+    envelope.with_schema(|schema| schema.named(names::table_schema(plan, "Envelope")).version(2))
+}
+
+fn record(plan: &Plan, fields: Vec<Field>, part: &str) -> Node {
+    let fields = fields.into_iter().map(|(name, node)| (names::field(&plan.output, &name), node));
+    Node::record(fields).named(names::table_schema(plan, part))
+}
+
+/// The time of publishing, in units of so many nanoseconds.
+pub fn clock(unit: i64) -> Node {
+    number(move |facts| Some(facts.now / unit))
+}
+
+pub fn transaction() -> Node {
+    let fields =
+        [("id", Type::Text), ("total_order", Type::Int64), ("data_collection_order", Type::Int64)];
+    let fields = fields.map(|(name, kind)| (name.into(), Schema::new(kind).into()));
+    let schema = Schema::new(Type::Record(fields.into())).optional();
+    Node::constant(schema.named("event.block").version(1), Datum::Null)
 }

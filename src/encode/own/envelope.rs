@@ -69,17 +69,14 @@ fn unchanged(plan: &Plan) -> Node {
 
 /// A logical message's content can be any bytes.
 pub fn message(database: &str, output: &Output, topic: String) -> Outline {
-    let prefix = Node::computed(Type::Text, |facts, slot| {
-        slot.string(facts.message.map_or("", |message| message.prefix))
-    });
     let transactional = Node::computed(Type::Boolean, |facts, slot| {
         slot.boolean(facts.message.is_some_and(|message| message.transactional))
     });
     let content = Node::computed(Type::Bytes, |facts, slot| {
         slot.bytes(facts.message.map_or(&[], |message| message.content))
     });
-    let key = Node::record([("prefix", prefix.clone())]);
-    let message = [("prefix", prefix), ("transactional", transactional), ("content", content)];
+    let key = Node::record([("prefix", prefix())]);
+    let message = [("prefix", prefix()), ("transactional", transactional), ("content", content)];
     let rest = [("message", Node::record(message)), ("source", source(database, None))];
     Outline {
         ops: vec![Op::Message],
@@ -88,6 +85,12 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
         value: Some(Part::value(output, Node::record(head().into_iter().chain(rest)))),
         headers: Vec::new(),
     }
+}
+
+pub fn prefix() -> Node {
+    Node::computed(Type::Text, |facts, slot| {
+        slot.string(facts.message.map_or("", |message| message.prefix))
+    })
 }
 
 pub fn id() -> Node {

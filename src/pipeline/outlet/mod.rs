@@ -19,7 +19,7 @@ use crate::encode::{self, Draft, Facts, Layout, Stamp};
 use crate::error::{Error, Result};
 use crate::kafka::{Admin, Producer, Topic};
 use crate::observe::Committed;
-use crate::shape::{Event, Message, Op, Plan, Recent};
+use crate::shape::{Event, Format, Message, Op, Plan, Recent};
 
 /// A topic, and how many events it was sent since the last commit.
 struct Counted {
@@ -183,7 +183,11 @@ impl Sink for Outlet<'_> {
         mut stamps: impl FnMut() -> Stamp<'s>,
     ) -> Result<()> {
         let channels = Channel::all(&route.layout.truncate(&self.database)?);
-        for partition in 0..self.topic(&route.layout.plan.topic).await?.partitions {
+        let partitions = match route.layout.plan.output.format {
+            Format::Walfeed => self.topic(&route.layout.plan.topic).await?.partitions,
+            Format::Debezium => 1,
+        };
+        for partition in 0..partitions {
             let stamp = stamps();
             // One that belongs to no transaction only goes before a read.
             if stamp.transaction.xid != 0 {

@@ -1,3 +1,4 @@
 //! walfeed beside the real Debezium.
 
+mod envelope;
 mod harness;

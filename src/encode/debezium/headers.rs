@@ -1,0 +1,49 @@
+//! The headers of a change's records.
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use crate::encode::document::Part;
+use crate::encode::node::{Node, Source};
+use crate::encode::own;
+use crate::encode::slot::Syntax;
+use crate::shape::{Op, Output};
+
+pub type Header = (String, Part);
+
+/// Names this process, as a random UUID.
+static RUN: LazyLock<String> = LazyLock::new(|| {
+    let mut bytes = [0; 16];
+    openssl::rand::rand_bytes(&mut bytes).expect("the system has random numbers");
+    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| const_hex::encode(&bytes[group])).join("-")
+});
+
+/// The envelope has no place for the event's id.
+pub fn id() -> Header {
+    ("__walfeed.id".into(), Part::text(own::id()))
+}
+
+/// Who wrote the record, unless the user has turned that off.
+pub fn context(output: &Output) -> Vec<Header> {
+    let all = [
+        ("connectorLogicalName", output.topic_prefix.as_str()),
+        ("taskId", "0"),
+        ("connectorName", "postgresql"),
+        ("runId", &RUN),
+    ];
+    let header =
+        |(name, text)| (format!("__debezium.context.{name}"), Part::text(Node::text(text)));
+    all.into_iter().filter(|_| output.debezium.context_headers).map(header).collect()
+}
+
+/// Each half of a key change names the key of the other.
+pub fn key_change(other_key: &Node) -> [Header; 2] {
+    [("newkey", Op::Delete), ("oldkey", Op::Create)].map(|(name, op)| {
+        let node = other_key.clone().or_else(
+            move |facts| facts.event.counterpart.is_some() && facts.event.op == op,
+            Source::Computed(Rc::new(|_, slot| Ok(slot.omit()))),
+        );
+        (format!("__debezium.{name}"), Part { node, syntax: Syntax::Connect })
+    })
+}

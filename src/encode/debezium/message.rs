@@ -1,0 +1,54 @@
+//! Debezium's records that belong to no table.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+
+use super::envelope::{clock, transaction};
+use super::source::source;
+use super::{headers, names};
+use crate::encode::document::{Outline, Part};
+use crate::encode::node::Node;
+use crate::encode::own;
+use crate::encode::schema::Type;
+use crate::shape::modes::BinaryMode;
+use crate::shape::{Op, Output};
+
+pub fn message(database: &str, output: &Output, topic: String) -> Outline {
+    let prefix = own::prefix().optional();
+    let message = Node::record([("prefix", prefix.clone()), ("content", content(output))]);
+    let value = Node::record([
+        ("op", own::op()),
+        ("ts_ms", clock(1_000_000)),
+        ("source", source(database, output, None)),
+        ("transaction", transaction()),
+        ("message", named(output, message, "postgresql.Message")),
+    ]);
+    let key = Node::record([("prefix", prefix)]);
+    Outline {
+        ops: vec![Op::Message],
+        topic,
+        key: Some(Part::key(output, named(output, key, "postgresql.MessageKey"))),
+        value: Some(Part::value(output, named(output, value, "postgresql.MessageValue"))),
+        headers: vec![headers::id()],
+    }
+}
+
+fn content(output: &Output) -> Node {
+    let mode = output.debezium.binary;
+    let kind = if mode == BinaryMode::Bytes { Type::Bytes } else { Type::Text };
+    let content = Node::computed(kind, move |facts, slot| {
+        let content = facts.message.map_or(&[][..], |message| message.content);
+        match mode {
+            BinaryMode::Bytes => slot.bytes(content),
+            BinaryMode::Base64 => slot.string(&STANDARD.encode(content)),
+            BinaryMode::Base64UrlSafe => slot.string(&URL_SAFE.encode(content)),
+            BinaryMode::Hex => slot.string(&const_hex::encode(content)),
+        }
+    });
+    content.optional()
+}
+
+fn named(output: &Output, node: Node, name: &str) -> Node {
+    let name = names::schema(output, &format!("io.debezium.connector.{name}"));
+    node.with_schema(|schema| schema.named(name).version(1))
+}
