@@ -18,7 +18,7 @@ impl Settings {
         };
         let mut exclude = self.exclude_tables.clone();
         if self.tables.is_empty() && feed != Feed::Publications && !lenient {
-            if self.message_prefixes.is_empty() {
+            if self.message_prefixes.is_empty() && self.message.is_empty() {
                 return Err(missing("table", "'public.*'"));
             }
             exclude.push("*.*".into());

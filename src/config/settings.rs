@@ -15,6 +15,7 @@ use crate::kafka::{Cluster, Properties, Secret, TopicSettings};
 use crate::postgres::connect::Endpoint;
 use crate::postgres::session::Connector;
 use crate::shape::modes::Debezium;
+use crate::shape::outbox::MessageOptions;
 use crate::shape::{Encoding, Format, TableOptions, is_valid_topic};
 use crate::source::{Options, Scratch};
 
@@ -112,6 +113,7 @@ pub struct Settings {
     pub(super) exclude_tables: Vec<String>,
     pub(super) insert_only: Vec<String>,
     pub(super) table: BTreeMap<String, TableOptions>,
+    pub(super) message: BTreeMap<String, MessageOptions>,
     pub publications: Vec<String>,
     pub message_prefixes: Vec<String>,
     pub plugin: Option<Plugin>,

@@ -3,6 +3,7 @@
 mod event;
 pub mod modes;
 mod options;
+pub mod outbox;
 mod output;
 mod plan;
 mod recent;
@@ -12,6 +13,7 @@ mod topic;
 
 pub use event::{Event, Message, Op, Prepared};
 pub use options::{FlatDeletes, KeyForm, Operation, Sections, TableOptions};
+pub use outbox::Outbox;
 pub use output::{Encoding, Format, Output};
 pub use plan::{Known, Plan, PlannedColumn};
 pub use recent::Recent;

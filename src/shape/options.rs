@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::modes::choice;
+use super::outbox::Outbox;
 use super::rules::{is_glob, qualified};
 use crate::change::TableName;
 
@@ -49,6 +50,7 @@ table_options! {
         skip_unchanged: bool,
         nested_json: bool,
         reread: bool,
+        outbox: Outbox,
 
         changed_columns: bool,
         columns: Vec<String>,
