@@ -58,7 +58,9 @@ fn every_flag_is_listed_with_its_variable_and_default() {
 #[test]
 fn every_file_key_is_listed() {
     let sections = ["", "topics.", "debezium.", "table.\"<schema>.<table>\"."];
-    let mut known: BTreeSet<_> = sections.into_iter().flat_map(keys).collect();
+    let outboxes = ["table.\"<schema>.<table>\".outbox.", "message.\"<prefix>\"."];
+    let sections = [&sections[..], &outboxes].concat();
+    let mut known: BTreeSet<_> = sections.iter().copied().flat_map(keys).collect();
     known.retain(|key| !sections.iter().any(|section| section.starts_with(&format!("{key}."))));
 
     let cells = rows().filter_map(|row| match row[..] {
