@@ -86,7 +86,8 @@ impl Broker {
     ) {
         let Some(selection) = selection else { return report.skip(&["topics"], "the tables") };
         let targets = || selection.scope.targets.values();
-        let mut names: BTreeSet<_> = targets().map(|target| rules.topic(&target.name)).collect();
+        let mut names: BTreeSet<_> =
+            targets().flat_map(|target| state.topics_of(&rules.topic(&target.name))).collect();
         names.extend((!job.settings.message_prefixes.is_empty()).then(|| rules.message_topic()));
         names.extend(job.settings.dead_letter_topic.clone());
         let Some((_, existing)) = report.take("topics", self.admin.survey().await) else { return };

@@ -1,6 +1,6 @@
 //! Everything on the state topic: its records, and the state that they add up to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use super::record::{Checkpoint, FORMAT_VERSION};
 use super::tables::{KeyDefinition, TableRecord};
 use crate::change::Lsn;
 use crate::error::{Error, Result};
-use crate::shape::Patterns;
+use crate::shape::{Patterns, is_pattern};
 
 /// One record of the state topic. A missing value deletes the key.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum Entry {
     Table(u32, Option<TableRecord>),
     /// Each number of partitions that a topic has been used with, the present one last.
     Topic(String, Option<Vec<u32>>),
+    /// A topic that rows have chosen, and the patterns that led them to it.
+    Chosen(String, Option<BTreeSet<String>>),
     Backfill(String, Option<Backfill>),
     Stop(Option<Stop>),
     /// The latest error, which may have passed since.
@@ -83,6 +85,7 @@ impl Entry {
             Entry::Patterns(patterns) => ("patterns".into(), json(Some(patterns))),
             Entry::Table(oid, table) => (format!("table/{oid}"), json(table.as_ref())),
             Entry::Topic(name, partitions) => (format!("topic/{name}"), json(partitions.as_ref())),
+            Entry::Chosen(name, patterns) => (format!("chosen/{name}"), json(patterns.as_ref())),
             Entry::Backfill(id, backfill) => (format!("backfill/{id}"), json(backfill.as_ref())),
             Entry::Stop(stop) => ("stop".into(), json(stop.as_ref())),
             Entry::Failure(note) => ("failure".into(), json(Some(note))),
@@ -115,6 +118,7 @@ impl Entry {
             ("patterns", _) => Entry::Patterns(parse(value)?),
             ("table", oid) => Entry::Table(oid.parse().map_err(|_| foreign())?, parse(value)?),
             ("topic", name) => Entry::Topic(name.into(), parse(value)?),
+            ("chosen", name) => Entry::Chosen(name.into(), parse(value)?),
             ("backfill", id) => Entry::Backfill(id.into(), parse(value)?),
             ("stop", _) => Entry::Stop(parse(value)?),
             ("failure", _) => Entry::Failure(parse(value)?),
@@ -137,6 +141,7 @@ pub struct State {
     pub patterns: Option<Vec<String>>,
     pub tables: BTreeMap<u32, TableRecord>,
     pub topics: BTreeMap<String, Vec<u32>>,
+    pub chosen: BTreeMap<String, BTreeSet<String>>,
     pub backfills: BTreeMap<String, Backfill>,
     pub stop: Option<Stop>,
     pub failure: Option<Note>,
@@ -157,6 +162,7 @@ impl State {
             Entry::Patterns(patterns) => self.patterns = Some(patterns),
             Entry::Table(oid, table) => set(&mut self.tables, oid, table),
             Entry::Topic(name, partitions) => set(&mut self.topics, name, partitions),
+            Entry::Chosen(name, patterns) => set(&mut self.chosen, name, patterns),
             Entry::Backfill(id, backfill) => set(&mut self.backfills, id, backfill),
             Entry::Stop(stop) => self.stop = stop,
             Entry::Failure(note) => self.failure = Some(note),
@@ -168,6 +174,15 @@ impl State {
     /// How many of the topic's partitions are in use.
     pub fn partitions(&self, topic: &str) -> Option<u32> {
         self.topics.get(topic)?.last().copied()
+    }
+
+    /// The topics that hold the events of a table whose topic is `topic`, be that a pattern.
+    pub fn topics_of(&self, topic: &str) -> Vec<String> {
+        if !is_pattern(topic) {
+            return vec![topic.into()];
+        }
+        let led_to = self.chosen.iter().filter(|(_, patterns)| patterns.contains(topic));
+        led_to.map(|(name, _)| name.clone()).collect()
     }
 
     /// The publications that the pipeline reads. Not all of walfeed's own need exist.

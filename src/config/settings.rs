@@ -89,6 +89,7 @@ pub struct Topics {
     pub partitions: Option<u32>,
     pub replicas: Option<u32>,
     pub config: Dotted,
+    chosen_limit: Option<usize>,
 }
 
 /// It holds secrets, so it does not print.
@@ -317,8 +318,13 @@ impl Settings {
     }
 
     pub fn topic_settings(&self) -> TopicSettings {
-        let Topics { partitions, replicas, config } = self.topics.clone();
+        let Topics { partitions, replicas, config, .. } = self.topics.clone();
         TopicSettings { partitions, replicas, config: config.0 }
+    }
+
+    /// How many topics rows may choose. It keeps a wrong column from flooding the cluster.
+    pub fn chosen_topics_limit(&self) -> usize {
+        self.topics.chosen_limit.unwrap_or(1000)
     }
 
     pub fn has_publications(&self) -> bool {

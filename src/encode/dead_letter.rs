@@ -40,7 +40,15 @@ impl DeadLetter<'_> {
         let fields = head().into_iter().chain([("error", Node::text(self.error))]);
         let node = Node::record(fields.chain(key).chain(row).chain([("source", source)]));
         let (key, value) = (Some(Part::text(id())), Some(Part { node, syntax: Syntax::Json }));
-        Outline { ops: Vec::new(), topic: topic.into(), key, value, headers: Vec::new() }.compile()
+        Outline {
+            ops: Vec::new(),
+            topic: topic.into(),
+            chosen_topic: None,
+            key,
+            value,
+            headers: Vec::new(),
+        }
+        .compile()
     }
 }
 

@@ -46,7 +46,10 @@ fn syntax(format: Format, encoding: Encoding) -> Syntax {
 pub struct Outline {
     /// The events that make this record.
     pub ops: Vec<Op>,
+    /// A name, or the pattern that `chosen_topic` fills in.
     pub topic: String,
+    /// The topic's name, where each event chooses its own.
+    pub chosen_topic: Option<Node>,
     pub key: Option<Part>,
     pub value: Option<Part>,
     pub headers: Vec<(String, Part)>,
@@ -62,6 +65,7 @@ impl Outline {
         Document {
             ops: self.ops.clone(),
             topic: self.topic.clone(),
+            chosen_topic: self.chosen_topic.as_ref().map(|name| Template::new(name, Syntax::Text)),
             key: self.key.as_ref().map(Part::compile),
             value: self.value.as_ref().map(Part::compile),
             headers: self
@@ -76,6 +80,7 @@ impl Outline {
 pub struct Document {
     ops: Vec<Op>,
     pub topic: String,
+    chosen_topic: Option<Template>,
     key: Option<Template>,
     value: Option<Template>,
     headers: Vec<(String, Template)>,
@@ -85,6 +90,16 @@ impl Document {
     #[inline]
     pub fn is_for(&self, op: Op) -> bool {
         self.ops.contains(&op)
+    }
+
+    #[inline]
+    pub fn chooses_topic(&self) -> bool {
+        self.chosen_topic.is_some()
+    }
+
+    /// Adds to the draft the topic that the event chooses, if it chooses one.
+    pub fn write_topic(&self, facts: &Facts<'_>, draft: &mut Draft) -> Result<(), BadValue> {
+        self.chosen_topic.iter().try_for_each(|name| name.write(facts, &mut draft.topic).map(drop))
     }
 
     /// Starts the draft afresh, with the key alone.
@@ -125,6 +140,7 @@ impl Document {
 /// A record that has been written.
 #[derive(Debug, Default)]
 pub struct Draft {
+    topic: Vec<u8>,
     key: Vec<u8>,
     has_key: bool,
     value: Vec<u8>,
@@ -133,6 +149,11 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// Empty unless the event has chosen it.
+    pub fn topic(&self) -> &[u8] {
+        &self.topic
+    }
+
     pub fn key(&self) -> Option<&[u8]> {
         self.has_key.then_some(&self.key)
     }
@@ -142,7 +163,7 @@ impl Draft {
     }
 
     fn clear(&mut self) {
-        for buffer in [&mut self.key, &mut self.value, &mut self.headers.bytes] {
+        for buffer in [&mut self.topic, &mut self.key, &mut self.value, &mut self.headers.bytes] {
             buffer.clear();
             buffer.shrink_to(KEPT_BUFFER);
         }

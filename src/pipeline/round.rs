@@ -107,7 +107,9 @@ impl RoundInProgress {
             (job.connector.clone(), server.clone(), job.settings.snapshot_workers());
         let mut first = first_cut.is_some();
         for task in tasks.iter().filter(|task| task.is_whole()) {
-            first = first && outlet.admin.offsets(&task.plan.topic, 0).await?.1 == 0;
+            for topic in outlet.ledger.state.topics_of(&task.plan.topic) {
+                first = first && outlet.admin.offsets(&topic, 0).await?.1 == 0;
+            }
         }
         let cut = async move {
             match first_cut {

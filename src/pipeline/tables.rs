@@ -175,7 +175,7 @@ impl Tables {
             if self.snapshots && old.is_none_or(|old| old.topic != record.topic) {
                 // A topic with a past may hold rows that are gone, which only a comparison finds.
                 let is_blank = state.patterns.is_none() && state.resets.is_empty()
-                    || outlet.created.contains(&record.topic);
+                    || state.topics_of(&record.topic).iter().all(|t| outlet.created.contains(t));
                 backfills.push(Backfill::new(
                     target.oid,
                     if is_blank { Rows::All } else { Rows::Compare },

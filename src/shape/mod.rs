@@ -19,4 +19,4 @@ pub use plan::{Known, Plan, PlannedColumn};
 pub use recent::Recent;
 pub use rules::{Feed, Patterns, Rules};
 pub use scope::{Refusal, Scope, Target};
-pub use topic::is_valid_topic;
+pub use topic::{is_kept_by_kafka, is_pattern, is_valid_topic};

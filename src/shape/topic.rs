@@ -10,6 +10,16 @@ pub fn is_valid_topic(name: &str) -> bool {
     name.chars().all(allowed) && name.len() <= MAX_LENGTH && !matches!(name, "" | "." | "..")
 }
 
+/// Whether rows fill in a part of the name, which is then written as `{…}`.
+pub fn is_pattern(name: &str) -> bool {
+    name.contains('{')
+}
+
+pub fn is_kept_by_kafka(name: &str) -> bool {
+    ["__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"]
+        .contains(&name)
+}
+
 fn is_plain(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }

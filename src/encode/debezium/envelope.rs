@@ -18,6 +18,7 @@ pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     let row = Outline {
         ops: Op::OF_ROWS.into(),
         topic: plan.topic.clone(),
+        chosen_topic: None,
         key: key(Side::Current).map(|key| Part::key(output, key)),
         value: Some(Part::value(output, envelope(database, &columns))),
         headers: key_change.chain(headers::context(output)).chain([headers::id()]).collect(),

@@ -27,6 +27,7 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
     Outline {
         ops: vec![Op::Message],
         topic,
+        chosen_topic: None,
         key: Some(Part::key(output, named(output, key, "postgresql.MessageKey"))),
         value: Some(Part::value(output, named(output, value, "postgresql.MessageValue"))),
         headers: vec![headers::id()],

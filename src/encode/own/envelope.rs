@@ -17,6 +17,7 @@ pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     let row = Outline {
         ops: Op::OF_ROWS.into(),
         topic: plan.topic.clone(),
+        chosen_topic: None,
         key: key(&columns).map(|key| Part::key(output, key)),
         value: Some(Part::value(output, envelope(database, &columns))),
         headers: Vec::new(),
@@ -81,6 +82,7 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
     Outline {
         ops: vec![Op::Message],
         topic,
+        chosen_topic: None,
         key: Some(Part::key(output, key)),
         value: Some(Part::value(output, Node::record(head().into_iter().chain(rest)))),
         headers: Vec::new(),

@@ -1,6 +1,7 @@
 //! From a document and an event's facts to one record in the producer's queue.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{Counted, Outlet};
@@ -13,11 +14,19 @@ use crate::shape::Format;
 pub(super) struct Channel {
     pub document: Rc<Document>,
     topic: OnceCell<Rc<Counted>>,
+    /// The topics that its events have chosen, by the name that they wrote.
+    pub chosen: RefCell<HashMap<Vec<u8>, Rc<Counted>>>,
 }
 
 impl Channel {
     pub fn new(document: Rc<Document>) -> Self {
-        Self { document, topic: OnceCell::new() }
+        Self { document, topic: OnceCell::new(), chosen: RefCell::default() }
+    }
+
+    /// Channels that lead to `topic`, whatever an event would choose.
+    pub fn all_to(documents: &[Rc<Document>], topic: &Rc<Counted>) -> Vec<Self> {
+        let to = |channel| Self { topic: topic.clone().into(), ..channel };
+        Self::all(documents).into_iter().map(to).collect()
     }
 
     pub fn all(documents: &[Rc<Document>]) -> Vec<Self> {
@@ -25,7 +34,7 @@ impl Channel {
     }
 }
 
-fn unencodable(bad: BadValue) -> Error {
+pub(super) fn unencodable(bad: BadValue) -> Error {
     Error::new(Kind::Poison, format!("the value of column {} {}", bad.column, bad.flaw))
         .with_fix("set --dead-letter-topic")
 }
@@ -53,18 +62,19 @@ impl Outlet<'_> {
         facts: &Facts<'_>,
         partition: Option<u32>,
     ) -> Result<()> {
+        channel.document.write(facts, &mut self.draft).map_err(unencodable)?;
         let topic = match channel.topic.get() {
             Some(topic) => topic,
+            None if channel.document.chooses_topic() => &self.chosen_topic(channel, facts).await?,
             None => {
                 let topic = self.topic(&channel.document.topic).await?;
                 channel.topic.get_or_init(|| topic)
             }
         };
-        channel.document.write(facts, &mut self.draft).map_err(unencodable)?;
         self.send(topic, partition).await
     }
 
-    /// Sends the draft, unless it is too large for the topic.
+    /// Sends the draft, unless the topic would refuse it.
     async fn send(&mut self, topic: &Counted, partition: Option<u32>) -> Result<()> {
         let (key, value, headers) = (self.draft.key(), self.draft.value(), &self.draft.headers);
         let partition = partition.unwrap_or_else(|| partition_for(key, topic.partitions));
@@ -73,6 +83,12 @@ impl Outlet<'_> {
             let (name, size, limit) = (&topic.name, record.size(), topic.max_bytes);
             return Err(Error::new(Kind::Poison, format!("its record has {size} bytes, and topic {name} takes {limit}"))
                 .with_fix("raise the topic's max.message.bytes and run `walfeed reset`; or set --dead-letter-topic"));
+        }
+        if topic.compacted && key.is_none() {
+            let cause = format!("its record has no key, and topic {} is compacted", topic.name);
+            return Err(Error::new(Kind::Poison, cause).with_fix(
+                "set the topic's cleanup.policy to delete and run `walfeed reset`; or set --dead-letter-topic",
+            ));
         }
         self.uncommitted += 1;
         self.uncommitted_bytes += record.content() as u64;

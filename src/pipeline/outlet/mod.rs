@@ -1,6 +1,7 @@
 //! The one path into Kafka: encodes events, finds their topic and partition, and sends them.
 
 mod channel;
+mod chosen;
 mod dead_letters;
 mod reads;
 mod topics;
@@ -151,9 +152,10 @@ impl Sink for Outlet<'_> {
     }
 
     async fn route(&mut self, plan: Plan) -> Result<Route> {
-        let topic = self.topic(&plan.topic).await?;
+        Box::pin(self.prepare(vec![plan.topic.clone()])).await?;
         if !plan.columns.is_empty() {
-            if topic.compacted && plan.key.is_empty() {
+            let compacted = self.topics.get(&plan.topic).filter(|topic| topic.compacted);
+            if let Some(topic) = compacted.filter(|_| plan.key.is_empty()) {
                 let cause = format!(
                     "topic {} is compacted, and table {} has no key",
                     topic.name, plan.table
@@ -182,18 +184,26 @@ impl Sink for Outlet<'_> {
         route: &Route,
         mut stamps: impl FnMut() -> Stamp<'s>,
     ) -> Result<()> {
-        let channels = Channel::all(&route.layout.truncate(&self.database)?);
-        let partitions = match route.layout.plan.output.format {
-            Format::Walfeed => self.topic(&route.layout.plan.topic).await?.partitions,
-            Format::Debezium => 1,
-        };
-        for partition in 0..partitions {
-            let stamp = stamps();
-            // One that belongs to no transaction only goes before a read.
-            if stamp.transaction.xid != 0 {
-                self.recent.note_truncate(&route.layout.plan, stamp.transaction.commit);
+        let (plan, documents) = (&route.layout.plan, route.layout.truncate(&self.database)?);
+        let stamp = stamps();
+        // One that belongs to no transaction only goes before a read.
+        if stamp.transaction.xid != 0 {
+            self.recent.note_truncate(plan, stamp.transaction.commit);
+        }
+        let (mut first, names) = (Some(stamp), self.ledger.state.topics_of(&plan.topic));
+        self.prepare(names.clone()).await?;
+        for name in names {
+            let topic = self.topic(&name).await?;
+            let channels = Channel::all_to(&documents, &topic);
+            let partitions = match plan.output.format {
+                Format::Walfeed => topic.partitions,
+                Format::Debezium => 1,
+            };
+            for partition in 0..partitions {
+                let stamp = first.take().unwrap_or_else(&mut stamps);
+                let facts = Facts::new(&stamp, &Event::TRUNCATE);
+                self.publish(&channels, facts, Some(partition)).await?;
             }
-            self.publish(&channels, Facts::new(&stamp, &Event::TRUNCATE), Some(partition)).await?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Counted, Outlet};
 use crate::checkpoint::{Entry, Remedy, TableRecord};
 use crate::error::{Error, Kind, Result};
-use crate::shape::Plan;
+use crate::shape::{Plan, is_pattern};
 
 impl Outlet<'_> {
     pub async fn prepare_side_topics(&mut self) -> Result<()> {
@@ -16,8 +16,9 @@ impl Outlet<'_> {
     }
 
     /// Creates or describes topics, and compares them with what the state topic remembers.
+    /// A pattern stands for no topic until a row fills it in.
     pub async fn prepare(&mut self, mut names: Vec<String>) -> Result<()> {
-        names.retain(|name| !self.topics.contains_key(name));
+        names.retain(|name| !self.topics.contains_key(name) && !is_pattern(name));
         names.sort();
         names.dedup();
         if names.is_empty() {

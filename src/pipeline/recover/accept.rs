@@ -137,7 +137,7 @@ impl Diagnosis {
         let is_spoilt = |(oid, record): &(&u32, &TableRecord)| match &self.remedy {
             _ if self.moves => !self.other_cluster,
             Some(Remedy::Key { table, .. }) => table == *oid,
-            Some(Remedy::Topic(name)) => *name == record.topic,
+            Some(Remedy::Topic(name)) => state.topics_of(&record.topic).contains(name),
             _ => false,
         };
         state.tables.iter().filter(is_spoilt).map(|(oid, _)| *oid).collect()
