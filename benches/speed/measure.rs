@@ -1,27 +1,35 @@
-//! Times a process, and reports the medians of several runs.
+//! The time, CPU and memory that one run takes.
 
+use std::fs::read_to_string;
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
 
-const LONGEST_RUN: Duration = Duration::from_secs(3600);
+pub const LONGEST_RUN: Duration = Duration::from_secs(3600);
 
 pub struct Sample {
     pub seconds: f64,
     pub cpu_seconds: f64,
+    /// Of all of PostgreSQL's processes.
+    pub server_cpu_seconds: f64,
     pub peak_megabytes: f64,
 }
 
 pub struct Meter {
     started: Instant,
-    cpu_before: f64,
+    postmaster: String,
+    children_before: f64,
+    server_before: f64,
 }
 
 impl Meter {
-    pub fn start() -> Meter {
-        Meter { cpu_before: cpu_of_ended_children(), started: Instant::now() }
+    pub fn start(db: &Database) -> Meter {
+        let postmaster = read_to_string(db.postgres().data_dir().join("postmaster.pid")).unwrap();
+        let postmaster = postmaster.lines().next().unwrap().to_owned();
+        let (children_before, server_before) = (cpu("self")[1], family_cpu(&postmaster));
+        Meter { postmaster, children_before, server_before, started: Instant::now() }
     }
 
     pub fn walfeed(self, walfeed: &mut Walfeed) -> Sample {
@@ -46,49 +54,35 @@ impl Meter {
             peak = peak.max(bytes);
             thread::sleep(Duration::from_millis(10));
         }
+        self.stop(cpu("self")[1] - self.children_before, peak)
+    }
+
+    pub fn stop(&self, cpu_seconds: f64, peak_bytes: u64) -> Sample {
         Sample {
             seconds: self.started.elapsed().as_secs_f64(),
-            cpu_seconds: cpu_of_ended_children() - self.cpu_before,
-            peak_megabytes: peak as f64 / 1e6,
+            cpu_seconds,
+            server_cpu_seconds: family_cpu(&self.postmaster) - self.server_before,
+            peak_megabytes: peak_bytes as f64 / 1e6,
         }
     }
 }
 
-/// `cutime` and `cstime` of proc(5), which Linux gives in hundredths of a second.
-fn cpu_of_ended_children() -> f64 {
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
-    let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
-    fields.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+/// The CPU seconds of a process, and of its children that have ended. Linux counts in hundredths.
+pub fn cpu(pid: impl std::fmt::Display) -> [f64; 2] {
+    let Ok(stat) = read_to_string(format!("/proc/{pid}/stat")) else { return [0.0; 2] };
+    let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
+    let seconds: Vec<f64> = fields.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).collect();
+    [seconds[0] + seconds[1], seconds[2] + seconds[3]]
 }
 
-/// Runs walfeed and its peer in turn, after an untimed run that warms the broker and the caches.
-pub fn compare(
-    (runs, events): (u32, u64),
-    walfeed: impl Fn() -> Sample,
-    (peer_name, peer): (&str, impl Fn() -> Sample),
-) {
-    walfeed();
-    let (ours, theirs): (Vec<_>, Vec<_>) = (0..runs).map(|_| (walfeed(), peer())).unzip();
-    let seconds = |samples| median(samples, |sample| sample.seconds);
-    println!(
-        "  {:<16}{:>10}{:>8}{:>15}{:>9}  seconds",
-        "", "rows/s", "ratio", "CPU s/million", "peak MB"
-    );
-    for (name, samples) in [("walfeed", &ours), (peer_name, &theirs)] {
-        let each: Vec<_> = samples.iter().map(|sample| format!("{:.2}", sample.seconds)).collect();
-        println!(
-            "  {name:<16}{:>10.0}{:>8.2}{:>15.2}{:>9.0}  {}",
-            events as f64 / seconds(samples),
-            seconds(&theirs) / seconds(samples),
-            median(samples, |sample| sample.cpu_seconds) * 1e6 / events as f64,
-            median(samples, |sample| sample.peak_megabytes),
-            each.join(" "),
-        );
+/// A child that is reaped while they are added up would be missed, so it is done until it holds.
+fn family_cpu(pid: &str) -> f64 {
+    loop {
+        let before = cpu(pid);
+        let children = Process::children_of(pid.parse().unwrap());
+        let living: f64 = children.iter().map(|child| cpu(child)[0]).sum();
+        if cpu(pid) == before {
+            return before[0] + before[1] + living;
+        }
     }
-}
-
-fn median(samples: &[Sample], figure: impl Fn(&Sample) -> f64) -> f64 {
-    let mut figures: Vec<_> = samples.iter().map(figure).collect();
-    figures.sort_by(f64::total_cmp);
-    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
 }

@@ -1,6 +1,9 @@
 //! The servers, set up as for production where that bears on speed.
 
+use std::cell::{OnceCell, RefCell};
+
 use crate::Options;
+use crate::report::Standings;
 use crate::support::*;
 
 /// Room for a 50 MB value and its envelope.
@@ -9,6 +12,9 @@ pub const LARGEST_RECORD: &str = "67108864";
 pub struct Rig<'a> {
     pub options: &'a Options,
     pub kafka: Kafka,
+    /// Debezium's worker. It stays up, and so stays warm.
+    pub connect: OnceCell<Connect>,
+    pub results: RefCell<Vec<Standings>>,
 }
 
 impl Rig<'_> {
@@ -26,27 +32,30 @@ impl Rig<'_> {
             .property("message.max.bytes", LARGEST_RECORD)
             .property("log.segment.delete.delay.ms", "0")
             .start();
-        Rig { options, kafka }
+        Rig { options, kafka, connect: OnceCell::new(), results: RefCell::default() }
     }
 
-    /// A database on a cluster of its own, so that no scenario reads another's WAL.
-    pub fn database(&self) -> Database {
-        let postgres = Postgres::builder()
+    /// A cluster for one scenario, so that none reads another's WAL.
+    pub fn postgres(&self) -> PostgresBuilder {
+        Postgres::builder()
             .setting("fsync", "on")
             .setting("shared_buffers", "128MB")
-            .setting("max_wal_size", "4GB");
-        postgres.start().database()
+            .setting("max_wal_size", "4GB")
     }
 
-    /// Starts a new pipeline. Its topics begin with `name`.
-    pub fn walfeed(&self, db: &Database, name: &str, flags: &[&str]) -> Walfeed {
-        let Options { plugin, streaming, flags: extra, .. } = self.options;
+    pub fn database(&self) -> Database {
+        self.postgres().start().database()
+    }
+
+    /// A new pipeline with the given `walfeed.toml`. Its topics begin with the database's name.
+    pub fn walfeed(&self, db: &Database, url: &str, name: &str, config: &str) -> Invocation {
+        let Options { plugin, streaming, flags, .. } = self.options;
         Walfeed::command(&["run", "--name", name, "--http", "off", "--plugin", plugin])
-            .args(&["--postgres", &db.url(), "--kafka", &self.kafka.bootstrap()])
+            .args(&["--postgres", url, "--kafka", &self.kafka.bootstrap()])
+            .args(&["--topic-prefix", db.name(), "--config", "walfeed.toml"])
+            .file("walfeed.toml", config.replace("$PREFIX", db.name()))
             .args(streaming.then_some("--streaming").as_slice())
-            .args(flags)
-            .args(&extra.iter().map(String::as_str).collect::<Vec<_>>())
-            .spawn()
+            .args(&flags.iter().map(String::as_str).collect::<Vec<_>>())
     }
 }
 

@@ -122,10 +122,11 @@ impl Process {
 
     /// PostgreSQL's children each start a session, so a signal to the group would miss them.
     fn children(&self) -> Vec<u32> {
-        if self.status.is_some() {
-            return Vec::new();
-        }
-        let parent = self.id().to_string();
+        if self.status.is_some() { Vec::new() } else { Process::children_of(self.id()) }
+    }
+
+    pub fn children_of(parent: u32) -> Vec<u32> {
+        let parent = parent.to_string();
         let everyone = fs::read_dir("/proc")
             .unwrap()
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
