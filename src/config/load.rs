@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::settings::{Dotted, Settings};
-use super::variables;
+use super::{references, variables};
 use crate::error::{Error, Result};
 
 /// The settings that take one of a few words, in any letter case. A `*` stands for any section.
@@ -51,9 +51,20 @@ pub fn load(
     properties: &[String],
 ) -> Result<Settings> {
     let mut table = file.map(read).transpose()?.unwrap_or_default();
-    table.extend(Table::try_from(flags).map_err(|error| Error::usage(error.to_string()))?);
+    let flags = Table::try_from(flags).map_err(|error| Error::usage(error.to_string()))?;
+    let given = properties.iter().map(|flag| property_flag(flag)).collect::<Result<Vec<_>>>()?;
+    let given = variables::kafka_properties().chain(given).map(canonical).collect();
+    // What is overridden goes first, so that its references need not lead anywhere.
+    table.retain(|key, _| !flags.contains_key(key));
+    flatten_properties(&mut table, &given)?;
+    if table.get("references") == Some(&Value::Boolean(true)) {
+        references::expand(&mut table)?;
+    }
+    table.extend(flags);
+    if let Some(Value::Table(values)) = table.get_mut("kafka_properties") {
+        values.extend(given.into_iter().map(|(name, value)| (name, value.into())));
+    }
     CHOICES.iter().for_each(|path| lower_case(&mut table, path));
-    override_properties(&mut table, properties)?;
     serde_path_to_error::deserialize(table).map_err(misread)
 }
 
@@ -76,8 +87,8 @@ fn lower_case(table: &mut Table, path: &str) {
     }
 }
 
-/// Leaves each librdkafka property in the one place that wins, under one name.
-fn override_properties(table: &mut Table, flags: &[String]) -> Result<()> {
+/// Leaves each of the file's librdkafka properties under one name, unless it is `given` elsewhere.
+fn flatten_properties(table: &mut Table, given: &BTreeMap<String, String>) -> Result<()> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Sections {
@@ -85,13 +96,11 @@ fn override_properties(table: &mut Table, flags: &[String]) -> Result<()> {
         kafka_property_files: Dotted,
     }
     let sections: Sections = serde_path_to_error::deserialize(table.clone()).map_err(misread)?;
-    let [mut values, mut files] = [sections.kafka_properties, sections.kafka_property_files]
-        .map(|section| section.0.into_iter().map(canonical).collect::<BTreeMap<_, _>>());
-    let flags = flags.iter().map(|flag| property_flag(flag)).collect::<Result<Vec<_>>>()?;
-    for (name, value) in variables::kafka_properties().chain(flags).map(canonical) {
-        files.remove(&name);
-        values.insert(name, value);
-    }
+    let [values, files] =
+        [sections.kafka_properties, sections.kafka_property_files].map(|section| {
+            let all = section.0.into_iter().map(canonical);
+            all.filter(|(name, _)| !given.contains_key(name)).collect::<BTreeMap<_, _>>()
+        });
     table.insert("kafka_properties".into(), values.into());
     table.insert("kafka_property_files".into(), files.into());
     Ok(())

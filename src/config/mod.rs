@@ -2,12 +2,15 @@
 
 mod flags;
 mod load;
+mod properties;
+mod references;
 mod rules;
 mod settings;
 mod variables;
 
 pub use flags::{CommonFlags, PipelineFlags, RunFlags, SelectionFlags};
 pub use load::load;
+pub use properties::parse_properties;
 pub use settings::{
     Delivery, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,
 };

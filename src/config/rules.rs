@@ -6,7 +6,7 @@ use super::settings::{Settings, missing, topic};
 use crate::change::Plugin;
 use crate::error::{Error, Result};
 use crate::shape::modes::Debezium;
-use crate::shape::{Encoding, Feed, Format, Output, Patterns, Rules, Sections};
+use crate::shape::{Case, Encoding, Feed, Format, Output, Patterns, Rules, Sections};
 
 impl Settings {
     /// `lenient` is for commands that only show changes.
@@ -27,14 +27,15 @@ impl Settings {
         for name in chosen.chain(self.dead_letter_topic.clone()) {
             topic("the topic", name)?;
         }
+        let case = if self.ignore_case { Case::Ignored } else { Case::Counts };
         Ok(Rules {
-            include: Patterns::new(&self.tables),
-            exclude: Patterns::new(&exclude),
-            insert_only: Patterns::new(&self.insert_only),
+            include: Patterns::with_case(&self.tables, case),
+            exclude: Patterns::with_case(&exclude, case),
+            insert_only: Patterns::with_case(&self.insert_only, case),
             feed,
             lenient,
             output: Arc::new(self.output()?),
-            tables: Sections::new(&self.table),
+            tables: Sections::new(&self.table, case),
         })
     }
 

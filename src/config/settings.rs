@@ -96,6 +96,9 @@ pub struct Topics {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// It has done its work by the time the rest is read.
+    #[serde(rename = "references")]
+    _references: bool,
     pub(super) name: Option<String>,
     postgres: Option<String>,
     postgres_password_file: Option<PathBuf>,
@@ -113,6 +116,7 @@ pub struct Settings {
     pub(super) tables: Vec<String>,
     pub(super) exclude_tables: Vec<String>,
     pub(super) insert_only: Vec<String>,
+    pub(super) ignore_case: bool,
     pub(super) table: BTreeMap<String, TableOptions>,
     pub(super) message: BTreeMap<String, MessageOptions>,
     pub publications: Vec<String>,

@@ -17,6 +17,6 @@ pub use outbox::Outbox;
 pub use output::{Encoding, Format, Output};
 pub use plan::{Known, Plan, PlannedColumn};
 pub use recent::Recent;
-pub use rules::{Feed, Patterns, Rules};
+pub use rules::{Case, Feed, Patterns, Rules};
 pub use scope::{Refusal, Scope, Target};
 pub use topic::{is_kept_by_kafka, is_pattern, is_valid_topic};

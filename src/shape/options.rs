@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::modes::choice;
 use super::outbox::Outbox;
-use super::rules::{is_glob, qualified};
+use super::rules::{Case, is_glob, qualified};
 use crate::change::TableName;
 
 choice!(KeyForm: Object, Bare, String);
@@ -68,20 +68,27 @@ pub struct Sections {
     named: BTreeMap<String, TableOptions>,
     /// The one that spells out the most comes first.
     globs: Vec<(WildMatch, TableOptions)>,
+    pub(super) case: Case,
 }
 
 impl Sections {
-    pub fn new(sections: &BTreeMap<String, TableOptions>) -> Self {
+    pub fn new(sections: &BTreeMap<String, TableOptions>, case: Case) -> Self {
         let all = sections.iter().map(|(name, options)| (qualified(name), options.clone()));
         let (mut globs, named): (Vec<_>, Vec<_>) = all.partition(|(name, _)| is_glob(name));
         globs.sort_by_key(|(glob, _)| std::cmp::Reverse(glob.replace(['*', '?'], "").len()));
-        let globs = globs.into_iter().map(|(glob, options)| (WildMatch::new(&glob), options));
-        Self { named: named.into_iter().collect(), globs: globs.collect() }
+        let globs = globs.into_iter().map(|(glob, options)| (case.glob(&glob), options));
+        let mut merged = BTreeMap::new();
+        for (name, options) in named {
+            // Two spellings of one name must not lose either's rules.
+            let before: &mut TableOptions = merged.entry(case.fold(&name)).or_default();
+            *before = options.over(before);
+        }
+        Self { named: merged, globs: globs.collect(), case }
     }
 
     /// One section for each table, whatever characters its name has.
     pub fn exactly(tables: impl Iterator<Item = (String, TableOptions)>) -> Self {
-        Self { named: tables.collect(), globs: Vec::new() }
+        Self { named: tables.collect(), ..Self::default() }
     }
 
     /// The tables that have a section under their own name.
@@ -92,7 +99,7 @@ impl Sections {
     /// The sections that apply to `table`, the most specific first.
     pub fn matching(&self, table: &TableName) -> impl Iterator<Item = &TableOptions> + use<'_> {
         let name = table.dotted();
-        let own = self.named.get(&name);
+        let own = self.named.get(&self.case.fold(&name));
         let globs = self.globs.iter().filter(move |(glob, _)| glob.matches(&name));
         own.into_iter().chain(globs.map(|(_, options)| options))
     }

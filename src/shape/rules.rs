@@ -8,13 +8,39 @@ use super::options::Sections;
 use super::output::Output;
 use crate::change::TableName;
 
+/// Whether letter case counts where the settings name tables and columns.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Case {
+    #[default]
+    Counts,
+    Ignored,
+}
+
+impl Case {
+    /// What two spellings of one name have in common.
+    pub fn fold(self, name: &str) -> String {
+        if self == Case::Ignored { name.to_lowercase() } else { name.to_owned() }
+    }
+
+    pub fn glob(self, pattern: &str) -> WildMatch {
+        match self {
+            Case::Counts => WildMatch::new(pattern),
+            Case::Ignored => WildMatch::new_case_insensitive(pattern),
+        }
+    }
+}
+
 /// Globs over `schema.table`, with `*` and `?`. One with no schema is about `public`.
 #[derive(Debug, Clone, Default)]
 pub struct Patterns(Vec<WildMatch>);
 
 impl Patterns {
     pub fn new(patterns: &[String]) -> Self {
-        Self(patterns.iter().map(|pattern| WildMatch::new(&qualified(pattern))).collect())
+        Self::with_case(patterns, Case::Counts)
+    }
+
+    pub fn with_case(patterns: &[String], case: Case) -> Self {
+        Self(patterns.iter().map(|pattern| case.glob(&qualified(pattern))).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -88,7 +114,12 @@ impl Rules {
     }
 
     pub fn names(&self, table: &TableName) -> bool {
-        self.include.names().any(|name| name == table.dotted())
+        let table = self.case().fold(&table.dotted());
+        self.include.names().any(|name| self.case().fold(&name) == table)
+    }
+
+    pub fn case(&self) -> Case {
+        self.tables.case
     }
 
     pub fn key(&self, table: &TableName) -> Option<&[String]> {
@@ -110,6 +141,7 @@ impl Rules {
         let excluded = self.exclude.texts().map(|pattern| format!("exclude {pattern}"));
         included
             .chain(excluded)
+            .chain((self.case() == Case::Ignored).then(|| "ignore case".into()))
             .chain(publications.iter().map(|p| format!("publication {p}")))
             .collect()
     }

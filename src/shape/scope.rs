@@ -1,6 +1,6 @@
 //! Applies the rules to today's catalog: the tables to publish, and those that cannot be.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::rules::{Feed, Rules};
 use crate::change::catalog::{
@@ -91,7 +91,9 @@ impl Scope {
         let tables = catalog.tables.values().filter(|table| table.kind != TableKind::Other);
         let known: Vec<String> = tables.map(|table| table.name.dotted()).collect();
         let mut wanted = rules.include.names().chain(rules.tables.names().cloned());
-        let Some(missing) = wanted.find(|name| !known.contains(name)) else { return Ok(()) };
+        let folded: HashSet<_> = known.iter().map(|name| rules.case().fold(name)).collect();
+        let is_missing = |name: &String| !folded.contains(&rules.case().fold(name));
+        let Some(missing) = wanted.find(is_missing) else { return Ok(()) };
         let distance =
             |name: &&String| strsim::levenshtein(&name.to_lowercase(), &missing.to_lowercase());
         let nearest = known.iter().min_by_key(distance);

@@ -23,6 +23,7 @@ mod poison;
 mod positions;
 mod producing;
 mod publications;
+mod references;
 mod rotation;
 mod slots;
 mod snapshots;

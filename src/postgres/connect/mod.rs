@@ -21,7 +21,7 @@ mod server_name;
 mod socket;
 mod sql;
 mod stream;
-mod syntax;
+pub mod syntax;
 mod target;
 #[cfg(test)]
 mod tests;

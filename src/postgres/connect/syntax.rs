@@ -16,7 +16,7 @@ const QUOTE: &str = "write postgres://user@host:5432/database or host=... dbname
                      a value with spaces in single quotes, with \\' and \\\\ for ' and \\";
 
 /// The parameters that `text` sets, in order. Their names are not checked yet.
-pub(super) fn parse(text: &str) -> Result<Pairs> {
+pub fn parse(text: &str) -> Result<Pairs> {
     let text = text.trim();
     if text.starts_with("jdbc:") {
         return Err(Error::usage("the connection string is a JDBC URL")
@@ -26,6 +26,20 @@ pub(super) fn parse(text: &str) -> Result<Pairs> {
         Some(rest) => url(rest),
         None => keywords(text),
     }
+}
+
+/// The `key=value` string that [`parse`] reads as `pairs`.
+pub fn join(pairs: &[(String, String)]) -> String {
+    let quoted = |text: &str| match text.is_empty() || text.contains(needs_quotes) {
+        true => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")),
+        false => text.to_owned(),
+    };
+    let pairs = pairs.iter().map(|(name, value)| format!("{name}={}", quoted(value)));
+    pairs.collect::<Vec<_>>().join(" ")
+}
+
+fn needs_quotes(c: char) -> bool {
+    c.is_whitespace() || c == '\'' || c == '\\'
 }
 
 fn url(text: &str) -> Result<Pairs> {
