@@ -16,7 +16,6 @@ const PROPERTIES: &str = "
 plugin.discovery=service_load
 key.converter=org.apache.kafka.connect.json.JsonConverter
 value.converter=org.apache.kafka.connect.json.JsonConverter
-offset.storage.file.filename=offsets
 offset.storage.partitions=1
 status.storage.partitions=1
 config.storage.replication.factor=1
@@ -69,6 +68,13 @@ impl Connect {
         self.0.home.read("log")
     }
 
+    /// The end of its log, without stack traces.
+    pub fn last_words(&self, count: usize) -> String {
+        let log = self.log();
+        let lines = log.lines().filter(|line| !line.starts_with('\t'));
+        last_lines(&lines.map(|line| format!("{line:.400}\n")).collect::<String>(), count).into()
+    }
+
     /// Calls the REST API. The error is the worker's answer, or why there was none.
     pub fn request(&self, method: &str, path: &str, body: &str) -> Result<Value, String> {
         match try_http(&self.0.address, method, path, body) {
@@ -113,6 +119,12 @@ impl ConnectBuilder {
         let home = Scratch::new("connect");
         let address = format!("127.0.0.1:{}", free_port());
         let (group, bootstrap) = (unique_name("connect"), self.kafka.bootstrap());
+        // A distributed worker would take the file's name for a setting of its offsets topic.
+        let file = if self.class == "ConnectStandalone" {
+            "offset.storage.file.filename=offsets"
+        } else {
+            ""
+        };
         let extra = &self.properties;
         let properties = format!(
             "{PROPERTIES}
@@ -122,6 +134,7 @@ impl ConnectBuilder {
             config.storage.topic={group}-configs
             offset.storage.topic={group}-offsets
             status.storage.topic={group}-status
+            {file}
             {extra}"
         );
         let mut command = Command::new("java");
@@ -143,7 +156,7 @@ impl ConnectBuilder {
         assert!(
             settled.is_some() && !exited(),
             "Kafka Connect did not start:\n{}",
-            last_lines(&connect.log(), 60)
+            connect.last_words(30)
         );
         connect
     }

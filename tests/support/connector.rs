@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use walfeed::change::Lsn;
 
-use super::process::last_lines;
 use super::wait::Outcome;
 use super::{Connect, Database, PATIENCE, Sql, eventually, eventually_within};
 
@@ -153,10 +152,7 @@ impl Connector {
 impl Drop for Connector {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let log = self.connect.log();
-            let lines = log.lines().filter(|line| !line.starts_with('\t'));
-            let log: String = lines.map(|line| format!("{line:.400}\n")).collect();
-            eprintln!("---- Kafka Connect ----\n{}", last_lines(&log, 15));
+            eprintln!("---- Kafka Connect ----\n{}", self.connect.last_words(15));
         }
         let _ = self.try_call("DELETE", "", "");
     }
