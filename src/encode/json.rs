@@ -1,5 +1,7 @@
 //! JSON's strings, and a schema as Kafka Connect's converter embeds it.
 
+use std::io::Write;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
@@ -9,10 +11,19 @@ use super::slot::{Flaw, Slot, Syntax};
 pub const NOT_UTF8: Flaw = "is not valid UTF-8";
 
 pub fn write_text(text: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
+    write_text_with(write_string, text, out)
+}
+
+#[inline]
+pub fn write_text_with(
+    escape: fn(&str, &mut Vec<u8>),
+    text: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<(), Flaw> {
     // Most text is ASCII that needs no escape. This loop has no branch, so it is vectorised.
     let special = |c: &u8| (*c as i8) < 0x20 || *c == b'"' || *c == b'\\';
     if text.iter().fold(false, |any, c| any | special(c)) {
-        write_string(simdutf8::basic::from_utf8(text).map_err(|_| NOT_UTF8)?, out);
+        escape(simdutf8::basic::from_utf8(text).map_err(|_| NOT_UTF8)?, out);
     } else {
         write_quoted(&[text], out);
     }
@@ -21,6 +32,32 @@ pub fn write_text(text: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
 
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
     serde_json::to_writer(out, text).expect("a string can always be written to memory");
+}
+
+pub fn write_as_connect(text: &str, out: &mut Vec<u8>) {
+    write_like_jackson(text, true, out);
+}
+
+/// Jackson's hex is in upper case. When it writes `to_bytes` rather than to a string, it also
+/// escapes both halves of a character that takes two in Java. A key's partition depends on this.
+pub fn write_like_jackson(text: &str, to_bytes: bool, out: &mut Vec<u8>) {
+    let special = |c: &u8| *c < 0x20 || *c == b'"' || *c == b'\\' || to_bytes && *c >= 0xf0;
+    let mut rest = text;
+    out.push(b'"');
+    while let Some(at) = rest.as_bytes().iter().position(special) {
+        out.extend_from_slice(&rest.as_bytes()[..at]);
+        let mut chars = rest[at..].chars();
+        match chars.next().expect("one was found") {
+            c @ ('"' | '\\') => out.extend([b'\\', c as u8]),
+            c @ ('\x08'..='\n' | '\x0c' | '\r') => out.extend([b'\\', b"btn fr"[c as usize - 8]]),
+            c => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
+                write!(out, "\\u{unit:04X}").expect("memory takes any text");
+            }),
+        }
+        rest = chars.as_str();
+    }
+    out.extend_from_slice(rest.as_bytes());
+    out.push(b'"');
 }
 
 /// Without quotes.

@@ -81,7 +81,9 @@ impl Slot<'_> {
             simdutf8::basic::from_utf8(text).map_err(|_| json::NOT_UTF8)?;
             return Ok(self.raw(text));
         }
-        json::write_text(text, self.out).map(|()| Written::Value)
+        let write =
+            if self.syntax == Syntax::Json { json::write_string } else { json::write_as_connect };
+        json::write_text_with(write, text, self.out).map(|()| Written::Value)
     }
 
     pub fn string(self, text: &str) -> Written {
@@ -125,12 +127,15 @@ impl Slot<'_> {
                 }
                 self.raw(b"]")
             }
-            (Datum::Map(entries), Type::Map(_, schema)) => {
-                self.fields(entries.iter().map(|(name, value)| (&**name, &**schema, value)))
+            (Datum::Map(entries), Type::Map(keys, schema)) if keys.kind != Type::Text => {
+                self.pairs(entries, schema)
             }
-            (Datum::Record(values), Type::Record(fields)) => {
-                let pairs = fields.iter().zip(values);
-                self.fields(pairs.map(|((name, schema), value)| (&**name, &**schema, value)))
+            (Datum::Map(entries), Type::Map(_, schema)) => {
+                let fields = entries.iter().map(|(name, _)| (&**name, &**schema));
+                self.fields(fields, |nth, slot| slot.datum(&entries[nth].1))
+            }
+            (Datum::Record(values), Type::Record(_)) => {
+                self.record(|nth, slot| slot.datum(&values[nth]))
             }
             (Datum::Array(_) | Datum::Map(_) | Datum::Record(_), kind) => {
                 unreachable!("a datum is built for its schema, which is {kind:?}")
@@ -138,15 +143,34 @@ impl Slot<'_> {
         }
     }
 
+    /// Has `fill` write each of the fields that the schema lists.
+    pub fn record(self, fill: impl FnMut(usize, Slot<'_>) -> Written) -> Written {
+        let Type::Record(fields) = &self.schema.kind else { unreachable!("it is a record's slot") };
+        self.fields(fields.iter().map(|(name, schema)| (&**name, &**schema)), fill)
+    }
+
+    /// A map whose keys are numbers, which no JSON object can hold.
+    fn pairs(self, entries: &[(String, Datum)], schema: &Schema) -> Written {
+        self.out.push(b'[');
+        for (key, value) in entries {
+            self.out.extend([b"[", key.as_bytes(), b","].concat());
+            Slot { out: self.out, syntax: self.syntax, schema }.datum(value);
+            self.out.extend_from_slice(b"],");
+        }
+        self.out.pop_if(|last| *last == b',');
+        self.raw(b"]")
+    }
+
     fn fields<'f>(
         mut self,
-        fields: impl Iterator<Item = (&'f str, &'f Schema, &'f Datum)>,
+        fields: impl Iterator<Item = (&'f str, &'f Schema)>,
+        mut fill: impl FnMut(usize, Slot<'_>) -> Written,
     ) -> Written {
         let (start, syntax) = (self.open_record(), self.syntax);
-        for (name, schema, value) in fields {
+        for (nth, (name, schema)) in fields.enumerate() {
             let mark = self.out.len();
             syntax.write_label(name, self.out);
-            if !syntax.keeps(Slot { out: self.out, syntax, schema }.datum(value)) {
+            if !syntax.keeps(fill(nth, Slot { out: self.out, syntax, schema })) {
                 self.out.truncate(mark);
             }
         }

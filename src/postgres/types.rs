@@ -8,7 +8,7 @@ use super::connect::Sql;
 use crate::change::catalog::Attribute;
 use crate::change::{Column, Declared, Form, SqlType, TypeRef, ValueKind};
 use crate::error::Result;
-use crate::shape::{PlannedColumn, Rules};
+use crate::shape::{Format, PlannedColumn, Rules};
 
 /// Looks types up as they are met. One that no longer exists travels as text.
 #[derive(Debug, Default)]
@@ -108,8 +108,8 @@ impl Types {
 }
 
 /// Whether events can hold a column's default or an enum's labels.
-fn publishes_declarations(_: &Rules) -> bool {
-    false
+fn publishes_declarations(rules: &Rules) -> bool {
+    rules.output.format == Format::Debezium
 }
 
 async fn look_up(sql: &Sql, oid: u32) -> Result<Found> {

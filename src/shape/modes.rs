@@ -13,7 +13,8 @@ pub struct Debezium {
     pub money_fraction_digits: u8,
     pub unknown_types: bool,
     pub placeholder: String,
-    pub null_as_default: bool,
+    /// Unless the user chooses, a null that Debezium would replace is a loss.
+    pub null_as_default: Option<bool>,
     pub allow_loss: bool,
 
     pub heartbeat_ms: u32,
@@ -35,7 +36,7 @@ impl Default for Debezium {
             money_fraction_digits: 2,
             unknown_types: false,
             placeholder: "__debezium_unavailable_value".into(),
-            null_as_default: false,
+            null_as_default: None,
             allow_loss: false,
 
             heartbeat_ms: 0,
@@ -43,6 +44,16 @@ impl Default for Debezium {
             context_headers: true,
             schema_names: NameMode::None,
             field_names: NameMode::None,
+        }
+    }
+}
+
+impl Debezium {
+    /// None if the placeholder is said to be in hex, and is not.
+    pub fn placeholder_bytes(&self) -> Option<Vec<u8>> {
+        match self.placeholder.strip_prefix("hex:") {
+            Some(hex) => const_hex::decode(hex).ok(),
+            None => Some(self.placeholder.clone().into()),
         }
     }
 }

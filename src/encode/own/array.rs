@@ -65,7 +65,7 @@ impl Array<'_> {
 }
 
 /// Reads a quoted element, in which a backslash stands before a quote or a backslash.
-fn quoted<'a>(input: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
+pub fn quoted<'a>(input: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
     input.split_off_first();
     let mut unescaped = Vec::new();
     loop {

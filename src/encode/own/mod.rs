@@ -5,7 +5,7 @@ mod envelope;
 mod shown;
 mod value;
 
+pub(super) use array::quoted;
 pub(super) use envelope::{head, id, message, op, outlines, prefix, source, tail};
 pub use shown::{Shown, shown_message};
-pub(super) use value::converter;
 pub use value::write_value;

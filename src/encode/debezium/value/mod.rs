@@ -1,8 +1,118 @@
-//! One value, from PostgreSQL's text to what Debezium makes of it.
+//! One column, from PostgreSQL's text to what Debezium makes of it.
+//!
+//! A type's [`Codec`](codec::Codec) gives Debezium's value, and says so if that is not the value in
+//! the table. This file decides what then happens, and what stands for a cell that has no value.
 
+mod array;
+mod binary;
+mod catalog;
+mod codec;
+mod decimal;
+mod default;
+mod float;
+mod geometry;
+mod interval;
+mod map;
+mod moment;
+mod placeholder;
+mod time;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use self::codec::{Codec, Reading, Value, loss};
+use crate::change::Cell;
 use crate::encode::column::Converter;
+use crate::encode::schema::Datum;
+use crate::encode::slot::{Flaw, Slot, Written};
+use crate::shape::modes::Debezium;
 use crate::shape::{Plan, PlannedColumn};
 
+/// A buffer that a large value has grown is given back.
+const KEPT_SCRATCH: usize = 1 << 12;
+
+const NULL_REPLACED: Flaw = loss!(
+    "is null, for which Debezium writes the column's default",
+    "set null_as_default = false to keep nulls"
+);
+const NOT_RESENT: Flaw = "is large and was not sent again, and Debezium has no placeholder for its \
+    type; set reread = true for the table, or allow_loss = true under [debezium] to publish null";
+const NO_FORM: Flaw = "has no form in Debezium's format, and its column cannot be null; \
+    choose another mode under [debezium], or leave the column out with exclude_columns";
+
+/// None for a column that Debezium leaves out.
 pub fn converter(plan: &Plan, column: &PlannedColumn) -> Option<Converter> {
-    crate::encode::own::converter(plan, column)
+    let writer = Writer::new(column, &plan.output.debezium)?;
+    let schema = writer.codec.schema.clone();
+    Some(Converter { schema, convert: Rc::new(move |cell, slot| writer.write(cell, slot)) })
+}
+
+struct Writer {
+    codec: Codec,
+    not_null: bool,
+    placeholder: Option<Datum>,
+    null_as_default: Option<bool>,
+    allow_loss: bool,
+    scratch: RefCell<Vec<u8>>,
+}
+
+impl Writer {
+    fn new(column: &PlannedColumn, modes: &Debezium) -> Option<Self> {
+        let mut codec = catalog::codec(column, modes)?;
+        codec.schema.default = default::of(&column.declared, &codec);
+        codec.schema.optional |= !column.declared.not_null;
+        Some(Self {
+            placeholder: placeholder::of(&column.declared.sql_type, &codec.schema, modes),
+            codec,
+            not_null: column.declared.not_null,
+            null_as_default: modes.null_as_default,
+            allow_loss: modes.allow_loss,
+            scratch: RefCell::default(),
+        })
+    }
+
+    #[inline]
+    fn write(&self, cell: &Cell<'_>, slot: Slot<'_>) -> Result<Written, Flaw> {
+        let default = self.codec.schema.default.as_ref();
+        match (cell, &self.placeholder) {
+            (Cell::Text(text), _) => self.write_value(text, slot),
+            (Cell::Unchanged, Some(placeholder)) => Ok(slot.datum(placeholder)),
+            (Cell::Unchanged, None) => self.lose(NOT_RESENT).and_then(|()| self.write_null(slot)),
+            // The schema promises a value, so Debezium makes one up for an old row that lacks it.
+            (Cell::Absent, _) if self.not_null => {
+                Ok(slot.datum(default.unwrap_or(&self.codec.zero)))
+            }
+            (Cell::Null, _) if default.is_some() && self.null_as_default.is_none() => {
+                self.lose(NULL_REPLACED).and_then(|()| self.write_null(slot))
+            }
+            (Cell::Null | Cell::Absent, _) => self.write_null(slot),
+        }
+    }
+
+    #[inline]
+    fn write_value(&self, text: &[u8], slot: Slot<'_>) -> Result<Written, Flaw> {
+        let scratch = &mut *self.scratch.borrow_mut();
+        let Reading { value, loss } = self.codec.read(text, scratch)?;
+        let written = match (loss.map_or(Ok(()), |flaw| self.lose(flaw)), value) {
+            (Err(flaw), _) => Err(flaw),
+            (_, Value::Null) => self.write_null(slot),
+            (_, value) => value.write(slot),
+        };
+        if scratch.capacity() > KEPT_SCRATCH {
+            *scratch = Vec::new();
+        }
+        written
+    }
+
+    fn write_null(&self, slot: Slot<'_>) -> Result<Written, Flaw> {
+        match &self.codec.schema.default {
+            Some(default) if self.null_as_default != Some(false) => Ok(slot.datum(default)),
+            _ if self.codec.schema.optional => Ok(slot.null()),
+            _ => Err(NO_FORM),
+        }
+    }
+
+    fn lose(&self, flaw: Flaw) -> Result<(), Flaw> {
+        if self.allow_loss { Ok(()) } else { Err(flaw) }
+    }
 }
