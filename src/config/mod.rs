@@ -1,5 +1,6 @@
 //! Settings: flags, then `WALFEED_*` variables, then the config file.
 
+mod audit;
 mod flags;
 mod load;
 mod properties;

@@ -34,6 +34,7 @@ impl Settings {
             insert_only: Patterns::with_case(&self.insert_only, case),
             feed,
             lenient,
+            hash_key: self.hash_key()?,
             output: Arc::new(self.output()?),
             tables: Sections::new(&self.table, case),
         })

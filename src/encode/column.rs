@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::facts::Side;
+use super::mask::masked;
 use super::node::{CellSource, Convert, Field, Node, Source};
 use super::schema::Schema;
 use crate::shape::{Plan, PlannedColumn};
@@ -28,11 +29,11 @@ pub struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(plan: &'a Plan, dialect: Dialect) -> Self {
-        let convert = |column: &PlannedColumn| {
-            let Converter { schema, convert } = dialect(plan, column)?;
+        let convert = |(index, column): (usize, &PlannedColumn)| {
+            let Converter { schema, convert } = masked(plan, index, dialect(plan, column)?)?;
             Some((column.name.as_str().into(), Rc::new(schema), convert))
         };
-        Self { plan, converters: plan.columns.iter().map(convert).collect() }
+        Self { plan, converters: plan.columns.iter().enumerate().map(convert).collect() }
     }
 
     pub fn field(&self, index: usize, side: Side) -> Option<Field> {

@@ -13,6 +13,7 @@ mod document;
 mod facts;
 mod json;
 mod layout;
+mod mask;
 mod node;
 mod own;
 mod schema;

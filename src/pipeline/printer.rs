@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use super::translate::Sink;
 use crate::change::{Cell, Transaction};
 use crate::checkpoint::TableRecord;
-use crate::encode::{self, BadValue, Document, Draft, Facts, Shown, Stamp};
+use crate::encode::{self, BadValue, Document, Draft, Facts, Shown, Side, Stamp};
 use crate::error::{Error, Printable, Result};
 use crate::shape::{Event, Message, Op, Plan};
 
@@ -97,9 +97,9 @@ impl Printer {
         }
         shown.rows[1].write(&facts, &mut rows)?;
         let mut before: &[u8] = b"  unchanged: ";
-        for (column, cell) in shown.plan.columns.iter().zip(event.after.unwrap_or_default()) {
-            if *cell == Cell::Unchanged {
-                rows.extend([before, column.name.as_bytes()].concat());
+        for &index in &shown.plan.published {
+            if *facts.cell(Side::After, index) == Cell::Unchanged {
+                rows.extend([before, shown.plan.columns[index].name.as_bytes()].concat());
                 before = b", ";
             }
         }

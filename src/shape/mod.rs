@@ -1,17 +1,22 @@
 //! Which tables are published, under what key and to which topic, and what events a change makes.
 
 mod event;
+mod hash;
+mod mask;
 pub mod modes;
 mod options;
 pub mod outbox;
 mod output;
 mod plan;
+mod protect;
 mod recent;
 mod rules;
 mod scope;
 mod topic;
 
 pub use event::{Event, Message, Op, Prepared};
+pub use hash::HashKey;
+pub use mask::{Mask, Masks};
 pub use options::{FlatDeletes, KeyForm, Operation, Sections, TableOptions};
 pub use outbox::Outbox;
 pub use output::{Encoding, Format, Output};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
+use super::mask::Redactions;
 use super::modes::choice;
 use super::outbox::Outbox;
 use super::rules::{Case, is_glob, qualified};
@@ -17,22 +18,26 @@ choice!(Operation: Create, Update, Delete, Truncate);
 /// Defines [`TableOptions`]. Of a setting that is `chosen`, the most specific section's holds.
 /// Those that are `added` protect columns, so no section can undo another's.
 macro_rules! table_options {
-    (chosen { $($(#[$note:meta])* $name:ident: $type:ty,)* } added { $($list:ident,)* }) => {
+    (chosen { $($(#[$note:meta])* $name:ident: $type:ty,)* } added { $($list:ident: $rules:ty,)* }) => {
         #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct TableOptions {
             $($(#[$note])* #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<$type>,)*
-            $(#[serde(skip_serializing_if = "Vec::is_empty")] pub $list: Vec<String>,)*
+            $(#[serde(skip_serializing_if = "is_default")] pub $list: $rules,)*
         }
 
         impl TableOptions {
             fn over(mut self, general: &Self) -> Self {
                 $(self.$name = self.$name.or_else(|| general.$name.clone());)*
-                $(self.$list.extend_from_slice(&general.$list);)*
+                $(self.$list.extend(general.$list.clone());)*
                 self
             }
         }
     };
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 table_options! {
@@ -56,9 +61,10 @@ table_options! {
         columns: Vec<String>,
     }
     added {
-        exclude_columns,
-        redact,
-        hash,
+        exclude_columns: Vec<String>,
+        redact: Redactions,
+        hash: Vec<String>,
+        truncate: BTreeMap<String, u32>,
     }
 }
 

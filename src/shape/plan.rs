@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::hash::HashKey;
+use super::mask::Mask;
 use super::options::TableOptions;
 use super::output::Output;
 use super::rules::Rules;
@@ -53,6 +55,9 @@ pub struct Plan {
     pub output: Arc<Output>,
     pub options: TableOptions,
     pub columns: Vec<PlannedColumn>,
+    /// One for each of `columns`. A column that is masked is described there as the text it becomes.
+    pub masks: Vec<Option<Mask>>,
+    pub hash_key: Option<Arc<HashKey>>,
     /// Indexes into `columns`.
     pub published: Vec<usize>,
     pub key: Vec<usize>,
@@ -160,7 +165,7 @@ impl Plan {
                     .target
                     .is_some_and(|target| !target.columns.iter().any(|c| c.name == *name))
         };
-        Ok(Plan {
+        let mut plan = Plan {
             oid: known.target.map(|target| target.oid).or(known.record.map(|(oid, _)| oid)),
             topic: rules.topic(&table),
             output: rules.output.clone(),
@@ -168,18 +173,23 @@ impl Plan {
             published: (0..columns.len())
                 .filter(|&index| !withheld(&columns[index].name))
                 .collect(),
+            masks: Vec::new(),
+            hash_key: rules.hash_key.clone(),
             columns: planned,
             key,
             insert_only: rules.insert_only.matches(&table),
             partition: known.partition,
             old_rows: known.old_rows(relation, rules.key(&table).is_some()),
             table,
-        })
+        };
+        plan.protect(rules, (relation, known))?;
+        Ok(plan)
     }
 
     /// The names and kinds of the key's columns, which decide the key's bytes.
     pub fn key_definition(&self) -> Vec<(String, String)> {
-        let define = |column: &PlannedColumn| (column.name.clone(), column.kind.to_string());
-        self.key.iter().map(|&index| define(&self.columns[index])).collect()
+        let kind =
+            |index: usize| self.hashed_with(index).unwrap_or(self.columns[index].kind.to_string());
+        self.key.iter().map(|&index| (self.columns[index].name.clone(), kind(index))).collect()
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
+use super::hash::HashKey;
 use super::options::Sections;
 use super::output::Output;
 use crate::change::TableName;
@@ -106,6 +107,7 @@ pub struct Rules {
     pub lenient: bool,
     pub output: Arc<Output>,
     pub tables: Sections,
+    pub hash_key: Option<Arc<HashKey>>,
 }
 
 impl Rules {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::mask::Masks;
 use super::rules::{Feed, Rules};
 use crate::change::catalog::{
     Attribute, Catalog, Details, Generated, Listing, Publication, Table, TableKind,
@@ -18,6 +19,8 @@ pub struct Target {
     pub insert_only: bool,
     /// The columns that the stream carries.
     pub columns: Vec<Attribute>,
+    /// Those of its own name, of the tables above it, and of its partitions.
+    pub masks: Masks,
     /// The rows that it carries, as SQL.
     pub row_filter: Option<String>,
     /// The tables that hold its rows: its partitions, or itself.
@@ -156,12 +159,14 @@ fn target(
         |leaf: &&&Table| leaf.details.as_ref().is_some_and(|d| d.identity == Identity::Full);
     // A row is sent if any of the publications wants it.
     let filters: Option<Vec<_>> = routes.iter().map(|route| route.1?.row_filter.clone()).collect();
+    let family = leaves.iter().chain([&table]).flat_map(|member| catalog.lineage(member));
     Target {
         oid: table.oid,
         name: table.name.clone(),
         key: rules.key(&table.name).unwrap_or(details.unique_key()).to_vec(),
         insert_only: rules.insert_only.matches(&table.name),
         columns: details.columns.iter().filter(carries).cloned().collect(),
+        masks: Masks::default().with(&rules.tables, family.map(|member| &member.name)),
         row_filter: filters
             .filter(|all| !all.is_empty())
             .map(|all| format!("({})", all.join(") OR ("))),

@@ -119,6 +119,7 @@ impl Subject {
             insert_only: names(true),
             feed: if publications.is_empty() { Feed::Everything } else { Feed::Own },
             lenient: true,
+            hash_key: None,
             output: Default::default(),
             tables: Sections::exactly(
                 records().map(|(_, record)| (record.name.dotted(), options(record))),
