@@ -23,6 +23,8 @@ pub enum Entry {
     Topic(String, Option<Vec<u32>>),
     /// A topic that rows have chosen, and the patterns that led them to it.
     Chosen(String, Option<BTreeSet<String>>),
+    /// The ids that a topic's Avro keys are written with, by their schemas' fingerprints.
+    KeyIds(String, BTreeMap<String, u32>),
     Backfill(String, Option<Backfill>),
     Stop(Option<Stop>),
     /// The latest error, which may have passed since.
@@ -56,6 +58,8 @@ pub enum Remedy {
     },
     /// Take this topic as it is now.
     Topic(String),
+    /// Give this topic's Avro keys the ids that the registry has for them now.
+    KeyIds(String),
     NewSlot,
 }
 
@@ -86,6 +90,7 @@ impl Entry {
             Entry::Table(oid, table) => (format!("table/{oid}"), json(table.as_ref())),
             Entry::Topic(name, partitions) => (format!("topic/{name}"), json(partitions.as_ref())),
             Entry::Chosen(name, patterns) => (format!("chosen/{name}"), json(patterns.as_ref())),
+            Entry::KeyIds(topic, ids) => (format!("key-ids/{topic}"), json(Some(ids))),
             Entry::Backfill(id, backfill) => (format!("backfill/{id}"), json(backfill.as_ref())),
             Entry::Stop(stop) => ("stop".into(), json(stop.as_ref())),
             Entry::Failure(note) => ("failure".into(), json(Some(note))),
@@ -119,6 +124,7 @@ impl Entry {
             ("table", oid) => Entry::Table(oid.parse().map_err(|_| foreign())?, parse(value)?),
             ("topic", name) => Entry::Topic(name.into(), parse(value)?),
             ("chosen", name) => Entry::Chosen(name.into(), parse(value)?),
+            ("key-ids", topic) => Entry::KeyIds(topic.into(), parse(value)?),
             ("backfill", id) => Entry::Backfill(id.into(), parse(value)?),
             ("stop", _) => Entry::Stop(parse(value)?),
             ("failure", _) => Entry::Failure(parse(value)?),
@@ -142,6 +148,7 @@ pub struct State {
     pub tables: BTreeMap<u32, TableRecord>,
     pub topics: BTreeMap<String, Vec<u32>>,
     pub chosen: BTreeMap<String, BTreeSet<String>>,
+    pub key_ids: BTreeMap<String, BTreeMap<String, u32>>,
     pub backfills: BTreeMap<String, Backfill>,
     pub stop: Option<Stop>,
     pub failure: Option<Note>,
@@ -163,6 +170,7 @@ impl State {
             Entry::Table(oid, table) => set(&mut self.tables, oid, table),
             Entry::Topic(name, partitions) => set(&mut self.topics, name, partitions),
             Entry::Chosen(name, patterns) => set(&mut self.chosen, name, patterns),
+            Entry::KeyIds(topic, ids) => set(&mut self.key_ids, topic, Some(ids)),
             Entry::Backfill(id, backfill) => set(&mut self.backfills, id, backfill),
             Entry::Stop(stop) => self.stop = stop,
             Entry::Failure(note) => self.failure = Some(note),

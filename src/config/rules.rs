@@ -28,6 +28,10 @@ impl Settings {
             topic("the topic", name)?;
         }
         let case = if self.ignore_case { Case::Ignored } else { Case::Counts };
+        if !lenient {
+            let encodings = [Some(self.encoding), self.key_encoding];
+            self.registry.check(encodings.contains(&Some(Encoding::Avro)))?;
+        }
         Ok(Rules {
             include: Patterns::with_case(&self.tables, case),
             exclude: Patterns::with_case(&exclude, case),

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::kafka::{Cluster, Properties, Secret, TopicSettings};
 use crate::postgres::connect::Endpoint;
 use crate::postgres::session::Connector;
+use crate::registry::{self, Registry};
 use crate::shape::modes::Debezium;
 use crate::shape::outbox::MessageOptions;
 use crate::shape::{Encoding, Format, TableOptions, is_valid_topic};
@@ -134,6 +135,7 @@ pub struct Settings {
     pub(super) hash_key: Option<String>,
     pub(super) hash_key_file: Option<PathBuf>,
     pub(super) hash_algorithm: Option<String>,
+    pub(super) registry: registry::Settings,
     pub adopt_slot: bool,
     pub until_caught_up: bool,
     pub dead_letter_topic: Option<String>,
@@ -322,6 +324,11 @@ impl Settings {
             client_id,
             timeout: self.timeout()?,
         })
+    }
+
+    pub fn registry(&self) -> Result<Option<Registry>> {
+        let (settings, timeout) = (&self.registry, self.timeout()?);
+        settings.url.is_some().then(|| Registry::new(settings, timeout)).transpose()
     }
 
     pub fn topic_settings(&self) -> TopicSettings {

@@ -52,6 +52,9 @@ impl<'a> Columns<'a> {
         let mut fields: Vec<Field> =
             self.plan.key.iter().filter_map(|&index| self.field(index, side)).collect();
         for (_, node) in &mut fields {
+            if node.schema.absent {
+                Rc::make_mut(&mut node.schema).absent = false;
+            }
             let Source::Cell(CellSource { convert, .. }) = &mut node.source else { continue };
             let inner = convert.clone();
             *convert = Rc::new(move |cell, slot| match cell.is_known() {

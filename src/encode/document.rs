@@ -1,5 +1,6 @@
 //! One kind of Kafka record: its outline, that outline compiled, and the buffers it is written to.
 
+use super::avro::{self, Role};
 use super::facts::Facts;
 use super::node::Node;
 use super::slot::{BadValue, Syntax, Written};
@@ -38,6 +39,7 @@ fn syntax(format: Format, encoding: Encoding) -> Syntax {
         (Format::Walfeed, Encoding::Json) => Syntax::Json,
         (Format::Debezium, Encoding::Json) => Syntax::Connect,
         (_, Encoding::JsonWithSchema) => Syntax::ConnectWithSchema,
+        (_, Encoding::Avro) => Syntax::Avro,
     }
 }
 
@@ -102,6 +104,30 @@ impl Document {
         self.chosen_topic.iter().try_for_each(|name| name.write(facts, &mut draft.topic).map(drop))
     }
 
+    fn avro_part(&self, role: Role) -> Option<&Template> {
+        let part = if role == Role::Value { &self.value } else { &self.key };
+        part.as_ref().filter(|part| part.syntax == Syntax::Avro)
+    }
+
+    /// The parts that are written with a blank in place of their schema's id.
+    #[inline]
+    pub fn avro_roles(&self) -> impl Iterator<Item = Role> {
+        let key = if self.ops == [Op::Truncate] { Role::TruncateKey } else { Role::Key };
+        [key, Role::Value].into_iter().filter(|role| self.avro_part(*role).is_some())
+    }
+
+    /// The schema of one of those parts.
+    pub fn avro_schema(&self, role: Role, format: Format) -> String {
+        avro::describe(&self.avro_part(role).expect("it is one of the roles").schema, format)
+    }
+
+    /// Stands for all of an Avro key's schema that its bytes and their meaning depend on.
+    pub fn avro_key_print(&self) -> Option<String> {
+        // That format's schemas say the most.
+        let schema = avro::describe(&self.avro_part(Role::Key)?.schema, Format::Debezium);
+        Some(avro::fingerprint(&schema))
+    }
+
     /// Starts the draft afresh, with the key alone.
     pub fn write_key(&self, facts: &Facts<'_>, draft: &mut Draft) -> Result<(), BadValue> {
         draft.clear();
@@ -160,6 +186,10 @@ impl Draft {
 
     pub fn value(&self) -> Option<&[u8]> {
         self.has_value.then_some(&self.value)
+    }
+
+    pub fn set_schema_id(&mut self, role: Role, id: u32) {
+        avro::set_id(if role == Role::Value { &mut self.value } else { &mut self.key }, id);
     }
 
     fn clear(&mut self) {

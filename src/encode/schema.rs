@@ -26,6 +26,11 @@ pub struct Schema {
     pub doc: Option<&'static str>,
     pub parameters: Vec<(&'static str, String)>,
     pub default: Option<Datum>,
+    /// For Avro, which cannot leave a field out: the value may be missing, and that is not null.
+    pub absent: bool,
+    /// For Avro: its logical type, and the other types that the value may have.
+    pub logical: Option<&'static str>,
+    pub others: Vec<Schema>,
 }
 
 /// A value that is built before it is written: a constant, or one that has parts.
@@ -47,7 +52,13 @@ pub enum Datum {
 impl Schema {
     pub fn new(kind: Type) -> Self {
         let (optional, name, version, doc, parameters, default) = Default::default();
-        Self { kind, optional, name, version, doc, parameters, default }
+        let (absent, logical, others) = Default::default();
+        Self { kind, optional, name, version, doc, parameters, default, absent, logical, others }
+    }
+
+    #[inline]
+    pub(super) fn is_union(&self) -> bool {
+        self.optional || self.absent || !self.others.is_empty()
     }
 
     pub fn optional(self) -> Self {

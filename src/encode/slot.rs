@@ -12,6 +12,8 @@ pub enum Syntax {
     ConnectWithSchema,
     /// A value's bare text, for string keys, headers and topics. A record is `Struct{id=7}`.
     Text,
+    /// Avro's binary encoding, by the slot's schema.
+    Avro,
 }
 
 /// Why a value cannot be encoded, in words that follow "the value".
@@ -42,22 +44,34 @@ pub struct Slot<'a> {
 impl Slot<'_> {
     #[inline]
     pub fn null(self) -> Written {
+        if self.syntax == Syntax::Avro {
+            return self.avro_null();
+        }
         self.out.extend_from_slice(b"null");
         Written::Null
     }
 
     #[inline]
     pub fn omit(self) -> Written {
+        if self.syntax == Syntax::Avro {
+            return self.avro_omit();
+        }
         Written::Omitted
     }
 
     #[inline]
     pub fn boolean(self, value: bool) -> Written {
+        if self.syntax == Syntax::Avro {
+            return self.avro_boolean(value);
+        }
         self.raw(if value { b"true" } else { b"false" })
     }
 
     #[inline]
     pub fn integer(self, value: i64) -> Written {
+        if self.syntax == Syntax::Avro {
+            return self.avro_integer(value);
+        }
         self.raw(itoa::Buffer::new().format(value).as_bytes())
     }
 
@@ -77,7 +91,7 @@ impl Slot<'_> {
 
     #[inline]
     pub fn text(self, text: &[u8]) -> Result<Written, Flaw> {
-        if self.syntax == Syntax::Text {
+        if matches!(self.syntax, Syntax::Text | Syntax::Avro) {
             simdutf8::basic::from_utf8(text).map_err(|_| json::NOT_UTF8)?;
             return Ok(self.raw(text));
         }
@@ -93,6 +107,9 @@ impl Slot<'_> {
     /// Text that `write` appends, and that needs no escape.
     #[inline]
     pub fn plain(self, write: impl FnOnce(&mut Vec<u8>)) -> Written {
+        if self.syntax == Syntax::Avro {
+            return self.avro_plain(write);
+        }
         let quote = (self.syntax != Syntax::Text).then_some(b'"');
         self.out.extend(quote);
         write(self.out);
@@ -101,12 +118,18 @@ impl Slot<'_> {
     }
 
     pub fn bytes(self, bytes: &[u8]) -> Written {
+        if self.syntax == Syntax::Avro {
+            return self.avro_spelled(bytes);
+        }
         self.plain(|out| json::write_base64(bytes, out))
     }
 
-    /// Bytes that are in the slot's syntax already.
+    /// Bytes that are in the slot's syntax already. Avro takes them for the value's text.
     #[inline]
     pub fn raw(self, bytes: &[u8]) -> Written {
+        if self.syntax == Syntax::Avro {
+            return self.avro_spelled(bytes);
+        }
         self.out.extend_from_slice(bytes);
         Written::Value
     }
@@ -119,6 +142,7 @@ impl Slot<'_> {
             (Datum::Number(spelled), _) => self.number(spelled.as_bytes()),
             (Datum::Text(text), _) => self.string(text),
             (Datum::Bytes(bytes), _) => self.bytes(bytes),
+            _ if self.syntax == Syntax::Avro => self.avro_composite(datum),
             (Datum::Array(items), Type::Array(schema)) => {
                 self.out.push(b'[');
                 for (nth, item) in items.iter().enumerate() {
@@ -180,8 +204,10 @@ impl Slot<'_> {
     /// Returns where the fields begin.
     #[inline]
     pub(super) fn open_record(&mut self) -> usize {
-        if self.syntax == Syntax::Text {
-            self.out.extend_from_slice(b"Struct");
+        match self.syntax {
+            Syntax::Text => self.out.extend_from_slice(b"Struct"),
+            Syntax::Avro => self.avro_branch(),
+            _ => {}
         }
         self.out.len()
     }
@@ -189,6 +215,9 @@ impl Slot<'_> {
     /// The first label's comma becomes the opening brace.
     #[inline]
     pub(super) fn close_record(self, start: usize) -> Written {
+        if self.syntax == Syntax::Avro {
+            return Written::Value;
+        }
         match self.out.get_mut(start) {
             Some(comma) => *comma = b'{',
             None => self.out.push(b'{'),
@@ -200,6 +229,9 @@ impl Slot<'_> {
 impl Syntax {
     /// What goes before a field's value.
     pub(super) fn write_label(self, name: &str, out: &mut Vec<u8>) {
+        if self == Syntax::Avro {
+            return;
+        }
         out.push(b',');
         Slot { out, syntax: self, schema: &Type::Text.into() }.string(name);
         out.push(if self == Syntax::Text { b'=' } else { b':' });
@@ -208,6 +240,8 @@ impl Syntax {
     /// Whether a field that was written so stays in its record.
     #[inline]
     pub(super) fn keeps(self, written: Written) -> bool {
-        written == Written::Value || written == Written::Null && self != Syntax::Text
+        written == Written::Value
+            || written == Written::Null && self != Syntax::Text
+            || self == Syntax::Avro
     }
 }

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use super::facts::Facts;
-use super::json;
 use super::node::{CellSource, Compute, Condition, Field, Node, Source};
-use super::schema::Schema;
+use super::schema::{Schema, Type};
 use super::slot::{BadValue, Slot, Syntax, Written};
+use super::{avro, json};
 
 pub struct Template {
-    syntax: Syntax,
-    schema: Rc<Schema>,
+    pub(super) syntax: Syntax,
+    pub(super) schema: Rc<Schema>,
     /// What stands before and after the value.
     frame: [Box<[u8]>; 2],
     fill: Fill,
@@ -28,6 +28,7 @@ enum Step {
     /// A run of fields that are constant.
     Bytes(Vec<u8>),
     Field {
+        name: Rc<str>,
         label: Box<[u8]>,
         schema: Rc<Schema>,
         fill: Fill,
@@ -42,6 +43,9 @@ impl Template {
             json::write_schema(&node.schema, None, &mut frame[0]);
             frame[0].extend_from_slice(br#","payload":"#);
         }
+        if syntax == Syntax::Avro {
+            frame[0] = avro::BLANK_HEAD.into();
+        }
         let fill = Fill::new(&node.source, &node.schema, syntax);
         Self { syntax, schema: node.schema.clone(), frame: frame.map(Vec::into), fill }
     }
@@ -53,10 +57,18 @@ impl Template {
         let written =
             self.fill.write(facts, Slot { out, syntax: self.syntax, schema: &self.schema });
         match written {
+            Ok(Written::Value) if self.is_bare_avro_bytes() => {
+                avro::unwrap_bytes(start + self.frame[0].len(), out)
+            }
             Ok(Written::Value) => out.extend_from_slice(&self.frame[1]),
             _ => out.truncate(start),
         }
         written
+    }
+
+    #[inline]
+    fn is_bare_avro_bytes(&self) -> bool {
+        self.syntax == Syntax::Avro && self.schema.kind == Type::Bytes && !self.schema.is_union()
     }
 
     /// Appends to `out`, and says whether there was anything but null to write.
@@ -92,7 +104,7 @@ impl Fill {
             }
             Fill::Computed(compute) => compute(facts, slot),
             Fill::Constant(bytes, written) => {
-                slot.raw(bytes);
+                slot.out.extend_from_slice(bytes);
                 Ok(*written)
             }
             Fill::Record(steps) => write_record(steps, facts, slot),
@@ -114,9 +126,12 @@ fn steps(fields: &[Field], syntax: Syntax) -> Box<[Step]> {
             (Fill::Constant(bytes, _), _) => {
                 steps.push(Step::Bytes([label, bytes.into()].concat()))
             }
-            (fill, _) => {
-                steps.push(Step::Field { label: label.into(), schema: schema.clone(), fill })
-            }
+            (fill, _) => steps.push(Step::Field {
+                name: name.clone(),
+                label: label.into(),
+                schema: schema.clone(),
+                fill,
+            }),
         }
     }
     steps.into()
@@ -132,11 +147,17 @@ fn write_record(
     for step in steps {
         match step {
             Step::Bytes(bytes) => out.extend_from_slice(bytes),
-            Step::Field { label, schema, fill } => {
+            Step::Field { name, label, schema, fill } => {
                 let mark = out.len();
                 out.extend_from_slice(label);
-                if !syntax.keeps(fill.write(facts, Slot { out, syntax, schema })?) {
-                    out.truncate(mark);
+                match fill.write(facts, Slot { out, syntax, schema })? {
+                    Written::Value => {}
+                    _ if syntax == Syntax::Avro && out.len() == mark => {
+                        let flaw = "is null or missing, which its Avro schema does not allow";
+                        return Err(BadValue { column: name.to_string(), flaw });
+                    }
+                    written if !syntax.keeps(written) => out.truncate(mark),
+                    _ => {}
                 }
             }
         }

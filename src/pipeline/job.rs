@@ -6,6 +6,7 @@ use crate::config::Settings;
 use crate::error::Result;
 use crate::kafka::Cluster;
 use crate::postgres::session::Connector;
+use crate::registry::Registry;
 
 /// What it takes to act as a pipeline: to lead it, and to write its state.
 #[derive(Clone)]
@@ -14,6 +15,7 @@ pub struct Job {
     pub name: String,
     pub connector: Connector,
     pub cluster: Cluster,
+    pub registry: Option<Registry>,
     pub slot: String,
     pub state_topic: String,
     pub transactional_id: Option<String>,
@@ -26,6 +28,7 @@ impl Job {
         Ok(Self {
             connector: settings.connector(&name)?,
             cluster: settings.cluster()?,
+            registry: settings.registry()?,
             slot: settings.slot()?,
             state_topic: settings.state_topic()?,
             transactional_id: settings.transactional_id()?,

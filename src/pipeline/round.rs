@@ -238,7 +238,7 @@ impl RoundInProgress {
         for line in lines {
             let mut row = copied_row(&line, read.columns.len())
                 .map_err(|malformed| malformed.at(position))?;
-            if outlet.admit(route, &mut row, repair) {
+            if outlet.admit(route, &mut row, repair).await? {
                 stamp.id = read_id(position, rows_read);
                 outlet.row(route, &Event::read(&row), &stamp).await?;
                 backfill.done += 1;

@@ -111,7 +111,10 @@ fn judge<T>(status: StatusCode, code: Option<u64>, words: String) -> Result<Answ
         403 => {
             "allow this user to read the subject and to write it, or set registry.register = false"
         }
-        422 => "check that the subject is not read-only, and that the registry takes Avro schemas",
+        422 => {
+            "check that the subject is not read-only, and that the registry takes Avro schemas; in \
+ Debezium's format, a dash in a name needs debezium.schema_names = \"avro\""
+        }
         _ => URL_FIX,
     };
     Err(Error::operator(cause).with_fix(fix))

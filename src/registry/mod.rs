@@ -9,6 +9,8 @@ mod http;
 mod settings;
 mod subject;
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use decoder::Decoder;
@@ -16,10 +18,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 pub use settings::Settings;
-pub use subject::Part;
 
 use self::client::{Answer, Client};
-use self::subject::essence;
+use crate::encode::avro::{Role, essence};
 use crate::error::{Error, Result};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -42,31 +43,77 @@ struct Text {
     schema: String,
 }
 
+/// A topic, a role, and the digest of a schema.
+type Question = (String, Role, [u8; 32]);
+
 #[derive(Clone)]
-pub struct Registry(Client);
+pub struct Registry {
+    client: Client,
+    /// They outlast attempts. One that has to ask about thousands of tables may run out of time,
+    /// and the next then gets further.
+    answers: Arc<Mutex<HashMap<Question, u32>>>,
+}
 
 impl Registry {
     pub fn new(settings: &Settings, timeout: Duration) -> Result<Self> {
-        Client::new(settings, timeout).map(Self)
+        Ok(Self { client: Client::new(settings, timeout)?, answers: Arc::default() })
+    }
+
+    fn answers(&self) -> MutexGuard<'_, HashMap<Question, u32>> {
+        self.answers.lock().expect("nothing panics while it is held")
     }
 
     pub fn registers(&self) -> bool {
-        self.0.settings.register.unwrap_or(true)
+        self.client.settings.register.unwrap_or(true)
     }
 
     /// Shows that the registry answers and takes the credentials. Returns the server that did.
     pub async fn probe(&self) -> Result<String> {
-        self.0.ask::<Vec<String>>("/subjects?subjectPrefix=_walfeed", None).await?;
-        Ok(self.0.address().to_string())
+        self.client.ask::<Vec<String>>("/subjects?subjectPrefix=_walfeed", None).await?;
+        Ok(self.client.address().to_string())
     }
 
     /// The id to write `schema` under on `topic`. It is registered if need be, and if allowed.
-    pub async fn id(&self, topic: &str, part: Part, schema: &str) -> Result<u32> {
-        let subject = self.subject(topic, part, schema)?;
-        if let Some(id) = self.search(&subject, part, schema).await? {
+    pub async fn id(&self, topic: &str, role: Role, schema: &str) -> Result<u32> {
+        let question = question(topic, role, schema);
+        if let Some(id) = self.answers().get(&question) {
+            return Ok(*id);
+        }
+        let id = self.find_or_register(topic, role, schema).await?;
+        Ok(*self.answers().entry(question).or_insert(id))
+    }
+
+    /// Whether `id` stands for the schema of this topic's keys, or for one of the same essence.
+    pub async fn knows_as(&self, topic: &str, id: u32, schema: &str) -> Result<bool> {
+        let question = question(topic, Role::Key, schema);
+        if self.answers().get(&question) == Some(&id) {
+            return Ok(true);
+        }
+        let theirs = self.schema(id).await?;
+        let is_known =
+            theirs.is_some_and(|theirs| essence(&parse(&theirs)) == essence(&parse(schema)));
+        match is_known {
+            true => _ = self.answers().insert(question, id),
+            // It is not the registry that it was.
+            false => self.answers().clear(),
+        }
+        Ok(is_known)
+    }
+
+    /// The subject of this topic's keys, if it has schemas and none of them can stand for this one.
+    pub async fn holds_only_others(&self, topic: &str, schema: &str) -> Result<Option<String>> {
+        let subject = self.subject(topic, Role::Key, schema)?;
+        let is_new = self.versions(&path(&subject)).await?.is_empty();
+        let lacks = !is_new && self.search(&subject, Role::Key, schema).await?.is_none();
+        Ok(lacks.then_some(subject))
+    }
+
+    async fn find_or_register(&self, topic: &str, role: Role, schema: &str) -> Result<u32> {
+        let subject = self.subject(topic, role, schema)?;
+        if let Some(id) = self.search(&subject, role, schema).await? {
             return Ok(id);
         }
-        match self.0.ask(&format!("{}/versions", path(&subject)), Some(schema)).await? {
+        match self.client.ask(&format!("{}/versions", path(&subject)), Some(schema)).await? {
             Answer::Found(Identified { id }) => {
                 tracing::info!("registered schema {id} under subject {subject}");
                 Ok(id)
@@ -78,13 +125,13 @@ impl Registry {
     }
 
     /// What [`id`](Self::id) would give, without writing. `None` stands for a new version.
-    pub async fn rehearse(&self, topic: &str, part: Part, schema: &str) -> Result<Option<u32>> {
-        let subject = self.subject(topic, part, schema)?;
-        if let Some(id) = self.search(&subject, part, schema).await? {
+    pub async fn rehearse(&self, topic: &str, role: Role, schema: &str) -> Result<Option<u32>> {
+        let subject = self.subject(topic, role, schema)?;
+        if let Some(id) = self.search(&subject, role, schema).await? {
             return Ok(Some(id));
         }
         let path = format!("/compatibility{}/versions/latest", path(&subject));
-        match self.0.ask::<Value>(&path, Some(schema)).await? {
+        match self.client.ask::<Value>(&path, Some(schema)).await? {
             Answer::Found(verdict) if verdict["is_compatible"] == false => {
                 Err(incompatible(&subject, None))
             }
@@ -94,17 +141,17 @@ impl Registry {
 
     /// The text of the schema with this id, if the registry has one.
     pub async fn schema(&self, id: u32) -> Result<Option<String>> {
-        Ok(match self.0.ask(&format!("/schemas/ids/{id}"), None).await? {
+        Ok(match self.client.ask(&format!("/schemas/ids/{id}"), None).await? {
             Answer::Found(Text { schema }) => Some(schema),
             _ => None,
         })
     }
 
-    fn subject(&self, topic: &str, part: Part, schema: &str) -> Result<String> {
-        let Settings { subjects, key_subjects, .. } = self.0.settings;
-        let strategy = key_subjects.filter(|_| part != Part::Value).or(subjects);
-        strategy.unwrap_or_default().subject(topic, part, &parse(schema)).ok_or_else(|| {
-            let setting = if part == Part::Value { "subjects" } else { "key_subjects" };
+    fn subject(&self, topic: &str, role: Role, schema: &str) -> Result<String> {
+        let Settings { subjects, key_subjects, .. } = self.client.settings;
+        let strategy = key_subjects.filter(|_| role != Role::Value).or(subjects);
+        strategy.unwrap_or_default().subject(topic, role, &parse(schema)).ok_or_else(|| {
+            let setting = if role == Role::Value { "subjects" } else { "key_subjects" };
             Error::operator(format!(
                 "subjects are named after records, and the schema {schema} for topic {topic} is none"
             ))
@@ -113,13 +160,13 @@ impl Registry {
     }
 
     /// `None` means that the schema has to be registered, and may be.
-    async fn search(&self, subject: &str, part: Part, schema: &str) -> Result<Option<u32>> {
+    async fn search(&self, subject: &str, role: Role, schema: &str) -> Result<Option<u32>> {
         let path = path(subject);
-        if let Answer::Found(Identified { id }) = self.0.ask(&path, Some(schema)).await? {
+        if let Answer::Found(Identified { id }) = self.client.ask(&path, Some(schema)).await? {
             return Ok(Some(id));
         }
         // A new default is worth a new version of a value, but not the move of every key.
-        let remarks_count = part == Part::Value && self.registers();
+        let remarks_count = role == Role::Value && self.registers();
         match self.search_versions(&path, &parse(schema), remarks_count).await? {
             None if !self.registers() => Err(Error::operator(format!(
                 "subject {subject} lacks the schema that is needed, and registry.register is off"
@@ -129,14 +176,20 @@ impl Registry {
         }
     }
 
+    async fn versions(&self, path: &str) -> Result<Vec<u32>> {
+        Ok(match self.client.ask(&format!("{path}/versions"), None).await? {
+            Answer::Found(versions) => versions,
+            _ => Vec::new(),
+        })
+    }
+
     /// Registries tell schemas apart by their spelling, down to the order of their properties.
     async fn search_versions(&self, path: &str, ours: &Value, exact: bool) -> Result<Option<u32>> {
-        let listed = self.0.ask::<Vec<u32>>(&format!("{path}/versions"), None).await?;
-        let Answer::Found(mut versions) = listed else { return Ok(None) };
+        let mut versions = self.versions(path).await?;
         versions.sort_unstable();
         let mut alike = None;
         for version in versions.iter().rev().take(VERSIONS_SEARCHED) {
-            let answer = self.0.ask(&format!("{path}/versions/{version}"), None).await?;
+            let answer = self.client.ask(&format!("{path}/versions/{version}"), None).await?;
             let Answer::Found(Version { id, schema }) = answer else { continue };
             let theirs = parse(&schema);
             if theirs == *ours {
@@ -146,6 +199,10 @@ impl Registry {
         }
         Ok(alike)
     }
+}
+
+fn question(topic: &str, role: Role, schema: &str) -> Question {
+    (topic.into(), role, openssl::sha::sha256(schema.as_bytes()))
 }
 
 /// A subject may hold schemas that are not JSON, and so equal none of ours.

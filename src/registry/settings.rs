@@ -86,6 +86,16 @@ pub(super) struct Credentials {
 }
 
 impl Settings {
+    /// Fails unless the section is there for Avro, and only for that.
+    pub fn check(&self, writes_avro: bool) -> Result<()> {
+        match writes_avro {
+            true => self.addresses().map(drop),
+            false if *self == Self::default() => Ok(()),
+            false => Err(Error::usage("[registry] belongs to Avro")
+                .with_fix("set encoding = \"avro\", or leave the section out")),
+        }
+    }
+
     /// The servers, if the section as a whole makes sense.
     pub(super) fn addresses(&self) -> Result<Vec<Address>> {
         let url = self.url.as_deref().ok_or_else(|| {

@@ -19,6 +19,7 @@ pub enum Encoding {
     #[default]
     Json,
     JsonWithSchema,
+    Avro,
 }
 
 /// It is kept in the state topic, for `verify`, so it holds no secret.

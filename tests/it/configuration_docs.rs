@@ -57,7 +57,7 @@ fn every_flag_is_listed_with_its_variable_and_default() {
 
 #[test]
 fn every_file_key_is_listed() {
-    let sections = ["", "topics.", "debezium.", "table.\"<schema>.<table>\"."];
+    let sections = ["", "topics.", "debezium.", "registry.", "table.\"<schema>.<table>\"."];
     let outboxes = ["table.\"<schema>.<table>\".outbox.", "message.\"<prefix>\"."];
     let sections = [&sections[..], &outboxes].concat();
     let mut known: BTreeSet<_> = sections.iter().copied().flat_map(keys).collect();

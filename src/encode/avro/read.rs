@@ -1,17 +1,20 @@
 //! Avro back to JSON, by the schema that it was written with.
 //!
-//! The result is what the JSON encoding would have held, apart from the spelling of floats. Schemas
-//! and bytes come from outside, so neither can make this loop, recurse or allocate without bound.
+//! The result is what the JSON encoding would have held, apart from the spelling of floats, and a
+//! null for a field of the envelope that JSON leaves out. Schemas and bytes come from outside, so
+//! neither can make this loop, recurse or allocate without bound.
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ABSENT, TRUE_NAME};
+use super::{ABSENT, DATE, INSTANT, TIMESTAMP, TRUE_NAME};
 
 #[derive(Debug, Clone)]
 enum Type {
@@ -19,6 +22,8 @@ enum Type {
     Absent,
     Boolean,
     Integer,
+    /// Days or microseconds since 1970, in walfeed's own format.
+    Moment(&'static str),
     Float,
     Double,
     Bytes,
@@ -41,6 +46,9 @@ impl Reader {
 
     /// Appends `body` as JSON. If it does not fit the schema, nothing is appended.
     pub fn json(&self, mut body: &[u8], out: &mut Vec<u8>) -> bool {
+        if let Type::Bytes = self.0 {
+            return write(STANDARD.encode(body), out).is_some();
+        }
         let start = out.len();
         let mut input = Input { steps: 64 * (body.len() + 64), bytes: &mut body, depth: 0 };
         let fits = input.value(&self.0, out).is_some() && body.is_empty() && out.len() > start;
@@ -65,7 +73,11 @@ fn parse(schema: &Value, namespace: &str, named: &mut HashMap<String, Type>) -> 
     Some(match schema.as_str().or(schema["type"].as_str())? {
         "null" => Type::Null,
         "boolean" => Type::Boolean,
-        "int" | "long" => Type::Integer,
+        "int" | "long" => {
+            let is_own = schema.get("connect.name").is_none();
+            let is_it = |logical: &&str| is_own && schema["logicalType"] == *logical;
+            [DATE, TIMESTAMP, INSTANT].into_iter().find(is_it).map_or(Type::Integer, Type::Moment)
+        }
         "float" => Type::Float,
         "double" => Type::Double,
         "bytes" => Type::Bytes,
@@ -105,6 +117,7 @@ impl<'b> Input<'_, 'b> {
             Type::Absent => _ = self.take::<1>()?,
             Type::Boolean => write(self.take::<1>()? != [0], out)?,
             Type::Integer => write(self.long()?, out)?,
+            Type::Moment(logical) => write(moment(logical, self.long()?)?, out)?,
             Type::Float => write_float(f32::from_le_bytes(self.take()?), out)?,
             Type::Double => write_float(f64::from_le_bytes(self.take()?), out)?,
             Type::Bytes => write(STANDARD.encode(self.sized()?), out)?,
@@ -183,6 +196,15 @@ impl<'b> Input<'_, 'b> {
         }
         None
     }
+}
+
+fn moment(logical: &str, count: i64) -> Option<String> {
+    let after = |since| DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(since).ok();
+    Some(match logical {
+        DATE => after(SignedDuration::from_secs(count.checked_mul(86_400)?))?.date().to_string(),
+        TIMESTAMP => after(SignedDuration::from_micros(count))?.to_string(),
+        _ => format!("{}Z", after(SignedDuration::from_micros(count))?),
+    })
 }
 
 fn close(closing: u8, out: &mut Vec<u8>) {

@@ -1,4 +1,4 @@
-//! PostgreSQL's array text as nested JSON arrays.
+//! PostgreSQL's array text: its parts, and nested JSON arrays of them.
 
 use std::borrow::Cow;
 
@@ -9,58 +9,93 @@ use crate::encode::slot::Flaw;
 
 const MALFORMED: Flaw = "is not an array as PostgreSQL prints one";
 /// PostgreSQL's own limit.
-const MAX_DIMENSIONS: usize = 6;
+pub const MAX_DIMENSIONS: usize = 6;
 
 pub fn write_array(
     element: &ValueKind,
     delimiter: u8,
-    mut text: &[u8],
+    text: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<(), Flaw> {
     // JSON cannot say that an array starts at another index than 1, so such a one stays text.
     if text.starts_with(b"[") {
         return write_text(text, out);
     }
-    Array { element, delimiter }.write_level(&mut text, 1, out)?;
-    if text.is_empty() { Ok(()) } else { Err(MALFORMED) }
+    let mut tokens = Tokens::new(text, delimiter)?;
+    out.push(b'[');
+    while tokens.depth > 0 {
+        match tokens.next()? {
+            Token::Open => {
+                out.push(b'[');
+                continue;
+            }
+            Token::Close => {
+                out.pop_if(|last| *last == b',');
+                out.push(b']');
+            }
+            Token::Null => out.extend_from_slice(b"null"),
+            Token::Text(text) => write_value(element, &text, out)?,
+        }
+        out.push(b',');
+    }
+    out.pop();
+    tokens.finish()
 }
 
-struct Array<'a> {
-    element: &'a ValueKind,
+pub enum Token<'a> {
+    Open,
+    Close,
+    Null,
+    Text(Cow<'a, [u8]>),
+}
+
+pub struct Tokens<'a> {
+    input: &'a [u8],
     delimiter: u8,
+    depth: usize,
+    after_item: bool,
 }
 
-impl Array<'_> {
-    fn write_level(&self, input: &mut &[u8], depth: usize, out: &mut Vec<u8>) -> Result<(), Flaw> {
-        if depth > MAX_DIMENSIONS || input.split_off_first() != Some(&b'{') {
-            return Err(MALFORMED);
-        }
-        out.push(b'[');
-        let mut more = input.first() != Some(&b'}');
-        while more {
-            match input.first() {
-                Some(b'{') => self.write_level(input, depth + 1, out)?,
-                Some(b'"') => write_value(self.element, &quoted(input).ok_or(MALFORMED)?, out)?,
-                _ => self.write_bare(input, out)?,
-            }
-            more = input.first() == Some(&self.delimiter);
-            if more {
-                input.split_off_first();
-                out.push(b',');
-            }
-        }
-        out.push(b']');
-        if input.split_off_first() == Some(&b'}') { Ok(()) } else { Err(MALFORMED) }
+impl<'a> Tokens<'a> {
+    /// The outermost array is open already.
+    pub fn new(text: &'a [u8], delimiter: u8) -> Result<Self, Flaw> {
+        let input = text.strip_prefix(b"{").ok_or(MALFORMED)?;
+        Ok(Self { input, delimiter, depth: 1, after_item: false })
     }
 
-    fn write_bare(&self, input: &mut &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
-        let end = input.iter().position(|c| *c == self.delimiter || *c == b'}');
-        match end.and_then(|end| input.split_off(..end)) {
-            None | Some(b"") => return Err(MALFORMED),
-            Some(b"NULL") => out.extend_from_slice(b"null"),
-            Some(word) => write_value(self.element, word, out)?,
+    #[inline]
+    pub fn next(&mut self) -> Result<Token<'a>, Flaw> {
+        let after_item = std::mem::replace(&mut self.after_item, true);
+        if let Some(rest) = self.input.strip_prefix(b"}") {
+            (self.input, self.depth) = (rest, self.depth - 1);
+            return Ok(Token::Close);
         }
-        Ok(())
+        if after_item && self.input.split_off_first() != Some(&self.delimiter) {
+            return Err(MALFORMED);
+        }
+        match self.input {
+            [b'{', rest @ ..] if self.depth < MAX_DIMENSIONS => {
+                (self.input, self.depth, self.after_item) = (rest, self.depth + 1, false);
+                Ok(Token::Open)
+            }
+            [b'{', ..] => Err(MALFORMED),
+            [b'"', ..] => quoted(&mut self.input).map(Token::Text).ok_or(MALFORMED),
+            _ => self.bare(),
+        }
+    }
+
+    fn bare(&mut self) -> Result<Token<'a>, Flaw> {
+        let end = self.input.iter().position(|c| *c == self.delimiter || *c == b'}');
+        match end.and_then(|end| self.input.split_off(..end)) {
+            None | Some(b"") => Err(MALFORMED),
+            Some(b"NULL") => Ok(Token::Null),
+            Some(word) => Ok(Token::Text(word.into())),
+        }
+    }
+
+    /// Nothing may follow the outermost array.
+    pub fn finish(self) -> Result<(), Flaw> {
+        if self.input.is_empty() { Ok(()) } else { Err(MALFORMED) }
     }
 }
 

@@ -18,16 +18,21 @@ pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
         ops: Op::OF_ROWS.into(),
         topic: plan.topic.clone(),
         chosen_topic: None,
-        key: key(&columns).map(|key| Part::key(output, key)),
-        value: Some(Part::value(output, envelope(database, &columns))),
+        key: key(&columns).map(|key| Part::key(output, key.named(name(plan, "Key")))),
+        value: Some(Part::value(output, envelope(database, &columns).named(name(plan, "Event")))),
         headers: Vec::new(),
     };
     // A compacted topic takes no record without a key. No row's key has this one's shape.
     let marker = Node::record([("__truncate", Node::text(&plan.table.dotted()))]);
-    let key = Some(Part::key(output, marker));
+    let key = Some(Part::key(output, marker.named("walfeed.TruncateKey")));
     let truncate = Outline { ops: vec![Op::Truncate], key, ..row.clone() };
     let tombstone = row.tombstone();
     [row, truncate].into_iter().chain(tombstone).collect()
+}
+
+/// The name of one of a table's records, for Avro.
+fn name(plan: &Plan, record: &str) -> String {
+    format!("{}.{}.{record}", plan.output.topic_prefix, plan.table.dotted())
 }
 
 pub fn key(columns: &Columns<'_>) -> Option<Node> {
@@ -43,10 +48,11 @@ pub fn envelope(database: &str, columns: &Columns<'_>) -> Node {
             None => slot.null(),
         })
     }));
-    let before = Node::record(columns.row(Side::Before)).optional();
+    let row = |side| Node::record(columns.row(side)).named(name(columns.plan, "Row"));
+    let before = row(Side::Before).optional();
     Node::record(head().into_iter().chain([
         ("before", before.or_else(|facts| facts.event.before.is_some(), key_alone)),
-        ("after", Node::record(columns.row(Side::After)).if_there(Side::After)),
+        ("after", row(Side::After).if_there(Side::After)),
         ("unchanged", unchanged(columns.plan)),
         ("source", source(database, Some(&columns.plan.table))),
     ]))
@@ -79,12 +85,13 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
     let key = Node::record([("prefix", prefix())]);
     let message = [("prefix", prefix()), ("transactional", transactional), ("content", content)];
     let rest = [("message", Node::record(message)), ("source", source(database, None))];
+    let event = Node::record(head().into_iter().chain(rest));
     Outline {
         ops: vec![Op::Message],
         topic,
         chosen_topic: None,
-        key: Some(Part::key(output, key)),
-        value: Some(Part::value(output, Node::record(head().into_iter().chain(rest)))),
+        key: Some(Part::key(output, key.named("walfeed.message.Key"))),
+        value: Some(Part::value(output, event.named("walfeed.message.Event"))),
         headers: Vec::new(),
     }
 }

@@ -1,6 +1,7 @@
 //! walfeed's own format.
 
 mod array;
+mod avro;
 mod envelope;
 mod shown;
 mod value;

@@ -6,10 +6,11 @@
 use std::rc::Rc;
 
 use super::array::write_array;
+use super::avro;
 use crate::change::{Cell, ValueKind};
 use crate::encode::column::Converter;
 use crate::encode::json::{write_base64, write_quoted, write_text};
-use crate::encode::schema::{Schema, Type};
+use crate::encode::schema::Schema;
 use crate::encode::slot::{Flaw, Slot, Syntax, Written};
 use crate::shape::{Plan, PlannedColumn};
 
@@ -17,7 +18,7 @@ use crate::shape::{Plan, PlannedColumn};
 pub fn converter(_: &Plan, column: &PlannedColumn) -> Option<Converter> {
     let kind = column.kind.clone();
     Some(Converter {
-        schema: schema(&kind),
+        schema: Schema { absent: true, ..avro::schema(&kind) },
         convert: Rc::new(move |cell, slot| match cell {
             Cell::Text(text) => fill(&kind, text, slot),
             Cell::Null => Ok(slot.null()),
@@ -26,25 +27,18 @@ pub fn converter(_: &Plan, column: &PlannedColumn) -> Option<Converter> {
     })
 }
 
-fn schema(kind: &ValueKind) -> Schema {
-    let kind = match kind {
-        ValueKind::Boolean => Type::Boolean,
-        ValueKind::Integer => Type::Int64,
-        ValueKind::Float => Type::Float64,
-        ValueKind::Bytes => Type::Bytes,
-        _ => Type::Text,
-    };
-    Schema::new(kind).optional()
-}
-
 #[inline]
 fn fill(kind: &ValueKind, text: &[u8], slot: Slot<'_>) -> Result<Written, Flaw> {
-    if slot.syntax != Syntax::Text {
-        return write_value(kind, text, slot.out).map(|()| Written::Value);
+    match slot.syntax {
+        Syntax::Avro => avro::fill(kind, text, slot),
+        Syntax::Text if *kind == ValueKind::Text => slot.text(text),
+        Syntax::Text => unquoted(kind, text, slot),
+        _ => write_value(kind, text, slot.out).map(|()| Written::Value),
     }
-    if *kind == ValueKind::Text {
-        return slot.text(text);
-    }
+}
+
+/// The value's JSON, or what that holds if it is a string.
+pub(super) fn unquoted(kind: &ValueKind, text: &[u8], slot: Slot<'_>) -> Result<Written, Flaw> {
     let start = slot.out.len();
     write_value(kind, text, slot.out)?;
     if slot.out[start] == b'"' {
@@ -73,7 +67,7 @@ pub fn write_value(kind: &ValueKind, text: &[u8], out: &mut Vec<u8>) -> Result<(
             _ => return Err("is not a number"),
         },
         ValueKind::Money { scale } => write_money(text, *scale, out).ok_or("is not an amount")?,
-        ValueKind::Bytes => write_bytea(text, out).ok_or("is not bytea in hex")?,
+        ValueKind::Bytes => write_bytea(text, out)?,
         ValueKind::Date | ValueKind::Timestamp | ValueKind::TimestampTz => {
             write_moment(kind, text, out).ok_or("is not a date as PostgreSQL prints one")?;
         }
@@ -122,12 +116,17 @@ fn write_money(text: &[u8], scale: usize, out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-fn write_bytea(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    let bytes = const_hex::decode(text.strip_prefix(b"\\x")?).ok()?;
+pub(super) fn bytea(text: &[u8]) -> Result<Vec<u8>, Flaw> {
+    let digits = text.strip_prefix(b"\\x");
+    digits.and_then(|digits| const_hex::decode(digits).ok()).ok_or("is not bytea in hex")
+}
+
+fn write_bytea(text: &[u8], out: &mut Vec<u8>) -> Result<(), Flaw> {
+    let bytes = bytea(text)?;
     out.push(b'"');
     write_base64(&bytes, out);
     out.push(b'"');
-    Some(())
+    Ok(())
 }
 
 /// ISO 8601 holds the years 1 to 9999. Other moments keep PostgreSQL's own spelling.

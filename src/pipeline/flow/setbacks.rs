@@ -23,7 +23,8 @@ impl Flow<'_, '_> {
                 .with_fix("correct the row, then run `walfeed reset` to go on from the present");
             return self.commit().await.err().unwrap_or(gap.with_remedy(Remedy::NewSlot));
         }
-        let stops = matches!(error.kind(), Kind::Poison | Kind::Gap) && self.outlet.uncommitted > 0;
+        let lasts = matches!(error.kind(), Kind::Poison | Kind::Gap) || self.outlet.lacks_schema;
+        let stops = lasts && self.outlet.uncommitted > 0;
         match self.reading.translator.tracker.transaction() {
             Some(transaction) if stops && self.lessons.barrier != Some(transaction.commit) => {
                 self.lessons.barrier = Some(transaction.commit);

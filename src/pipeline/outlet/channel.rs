@@ -4,6 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::schemas::Ids;
 use super::{Counted, Outlet};
 use crate::encode::{BadValue, Document, Facts};
 use crate::error::{Error, Kind, Result};
@@ -16,11 +17,12 @@ pub(super) struct Channel {
     topic: OnceCell<Rc<Counted>>,
     /// The topics that its events have chosen, by the name that they wrote.
     pub chosen: RefCell<HashMap<Vec<u8>, Rc<Counted>>>,
+    pub ids: Ids,
 }
 
 impl Channel {
     pub fn new(document: Rc<Document>) -> Self {
-        Self { document, topic: OnceCell::new(), chosen: RefCell::default() }
+        Self { document, topic: OnceCell::new(), chosen: RefCell::default(), ids: Ids::default() }
     }
 
     /// Channels that lead to `topic`, whatever an event would choose.
@@ -63,15 +65,28 @@ impl Outlet<'_> {
         partition: Option<u32>,
     ) -> Result<()> {
         channel.document.write(facts, &mut self.draft).map_err(unencodable)?;
+        let topic = self.address(channel, facts).await?;
+        self.send(&topic, partition).await
+    }
+
+    /// Finds the draft's topic, and gives it the ids that its schemas have there.
+    pub(super) async fn address(
+        &mut self,
+        channel: &Channel,
+        facts: &Facts<'_>,
+    ) -> Result<Rc<Counted>> {
         let topic = match channel.topic.get() {
-            Some(topic) => topic,
-            None if channel.document.chooses_topic() => &self.chosen_topic(channel, facts).await?,
+            Some(topic) => topic.clone(),
+            None if channel.document.chooses_topic() => self.chosen_topic(channel, facts).await?,
             None => {
                 let topic = self.topic(&channel.document.topic).await?;
-                channel.topic.get_or_init(|| topic)
+                channel.topic.get_or_init(|| topic).clone()
             }
         };
-        self.send(topic, partition).await
+        if channel.document.avro_roles().next().is_some() {
+            self.identify(channel, facts, &topic).await?;
+        }
+        Ok(topic)
     }
 
     /// Sends the draft, unless the topic would refuse it.

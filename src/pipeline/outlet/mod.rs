@@ -4,6 +4,7 @@ mod channel;
 mod chosen;
 mod dead_letters;
 mod reads;
+mod schemas;
 mod topics;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -64,6 +65,8 @@ pub struct Outlet<'a> {
     pub rereads: BTreeMap<u32, Rows>,
     /// The topics that were created since the tables were last recorded.
     pub created: HashSet<String>,
+    /// The registry has not given an id, and may not for a while.
+    pub lacks_schema: bool,
     topics: HashMap<String, Rc<Counted>>,
     messages: Rc<[Channel]>,
     draft: Draft,
@@ -93,6 +96,7 @@ impl<'a> Outlet<'a> {
             recent,
             rereads,
             created,
+            lacks_schema: false,
             topics,
             messages: Channel::all(&messages).into(),
             draft,

@@ -5,7 +5,7 @@ use crate::change::{Cell, Row};
 use crate::checkpoint::Rows;
 use crate::config::Snapshot;
 use crate::encode::{Facts, Stamp};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::shape::{Event, Op, Plan};
 
 impl Outlet<'_> {
@@ -26,23 +26,29 @@ impl Outlet<'_> {
     }
 
     /// Whether a row that was read is to be published, which it is then brought up to date for.
-    pub fn admit(&mut self, route: &Route, row: &mut Row<'_>, repair: bool) -> bool {
+    pub async fn admit(&mut self, route: &Route, row: &mut Row<'_>, repair: bool) -> Result<bool> {
         if self.recent.was_truncated(&route.layout.plan) {
-            return false;
+            return Ok(false);
         }
         if !repair && !self.recent.has_seen(&route.layout.plan) {
-            return true;
+            return Ok(true);
         }
-        let written =
-            route.layout.documents[0].write_key(&Facts::of_row(&Event::read(row)), &mut self.draft);
+        let (channel, event) = (&route.channels[0], Event::read(row));
+        let facts = Facts::of_row(&event);
         // Publishing it reports what is wrong with its key.
-        if written.is_err() {
-            return !repair;
+        if channel.document.write_key(&facts, &mut self.draft).is_err() {
+            return Ok(!repair);
+        }
+        if channel.document.avro_roles().next().is_some() {
+            match self.address(channel, &facts).await {
+                Err(error) if error.kind() == Kind::Poison => return Ok(!repair),
+                other => drop(other?),
+            }
         }
         let key = self.draft.key().unwrap_or_default();
         let suspects = route.layout.plan.oid.and_then(|oid| self.recent.suspects.get_mut(&oid));
-        (!repair || suspects.is_some_and(|keys| keys.remove(key)))
-            && self.recent.overlay(&route.layout.plan, key, row)
+        Ok((!repair || suspects.is_some_and(|keys| keys.remove(key)))
+            && self.recent.overlay(&route.layout.plan, key, row))
     }
 
     /// Publishes the deletion of a key that no row has.

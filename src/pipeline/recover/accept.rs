@@ -137,7 +137,9 @@ impl Diagnosis {
         let is_spoilt = |(oid, record): &(&u32, &TableRecord)| match &self.remedy {
             _ if self.moves => !self.other_cluster,
             Some(Remedy::Key { table, .. }) => table == *oid,
-            Some(Remedy::Topic(name)) => state.topics_of(&record.topic).contains(name),
+            Some(Remedy::Topic(name) | Remedy::KeyIds(name)) => {
+                state.topics_of(&record.topic).contains(name)
+            }
             _ => false,
         };
         state.tables.iter().filter(is_spoilt).map(|(oid, _)| *oid).collect()
@@ -207,7 +209,7 @@ fn consequence(how: Reset, moves: bool, remedy: Option<&Remedy>) -> &'static str
         Some(Remedy::Tables(_)) => {
             "It will take the tables as they are now. The changes that went unpublished are lost."
         }
-        Some(Remedy::Key { .. }) => "It will publish with the new key.",
+        Some(Remedy::Key { .. } | Remedy::KeyIds(_)) => "It will publish with the new key.",
         Some(Remedy::Topic(_)) => "It will create the topic again, without its earlier events.",
         _ => "It will try again. Nothing is lost.",
     }
@@ -217,6 +219,7 @@ fn remedy_entries(remedy: &Remedy, state: &State) -> Vec<Entry> {
     match remedy {
         Remedy::Tables(oids) => oids.iter().map(|oid| Entry::Table(*oid, None)).collect(),
         Remedy::Topic(name) => vec![Entry::Topic(name.clone(), None)],
+        Remedy::KeyIds(topic) => vec![Entry::KeyIds(topic.clone(), Default::default())],
         Remedy::Key { table, key } => {
             let accept = |record: &TableRecord| TableRecord {
                 keys: [record.keys.clone(), vec![key.clone()]].concat(),
