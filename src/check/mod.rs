@@ -25,7 +25,7 @@ use self::server::Facts;
 use self::tables::Selection;
 use crate::checkpoint::State;
 use crate::error::{Error, Result};
-use crate::pipeline::Job;
+use crate::pipeline::{Job, rehearse};
 use crate::postgres::connect::Sql;
 use crate::shape::Rules;
 use crate::source::Options;
@@ -82,6 +82,10 @@ async fn database(
     let selection = report.take("tables", in_time(job.timeout, selection).await)?;
     let state: Option<&State> = position.state.as_deref();
     selection.check(job, rules, state, report);
+    let misfits = in_time(job.timeout, rehearse(sql, rules, &selection.scope)).await;
+    for misfit in report.take("tables", misfits).unwrap_or_default() {
+        report.error("tables", Verdict::Failure, &misfit);
+    }
     let access = in_time(job.timeout, Access::read(sql, &facts.role, &selection)).await;
     if let Some(access) = report.take("privileges", access) {
         access.check(job, (rules, &selection), &facts, report);

@@ -60,6 +60,9 @@ impl Selection {
                 report.error("tables", Verdict::failure_if(fatal), &refusal.error);
             }
         }
+        for shortcoming in scope.targets.values().filter_map(|target| target.shortcoming(rules)) {
+            report.error("tables", Verdict::Warning, &shortcoming);
+        }
         if rules.feed == Feed::Publications {
             self.check_given(report);
         }

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Past this many keys, reading the whole table is cheaper than listing them.
-const MOST_LISTED_ROWS: usize = 5000;
+/// Past this many keys of a table, memory does not allow listing them, and it is read whole.
+pub const MOST_LISTED_ROWS: usize = 100_000;
+/// What one record of the state topic, and one query, may list.
+const LIST_ROWS: usize = 2000;
+const LIST_BYTES: usize = 256 << 10;
 /// Short lists are joined, so that a trickle makes few records.
 const SHORT_LIST: usize = 200;
 
@@ -14,6 +17,9 @@ pub struct Backfill {
     /// An operator asked for it. It is given up if it fails, and runs whatever `--snapshot` says.
     #[serde(default)]
     pub requested: bool,
+    /// An option of the table calls for it, so it too runs whatever `--snapshot` says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owed: bool,
     /// It begins with a truncate event.
     #[serde(default)]
     pub truncate: bool,
@@ -60,6 +66,7 @@ impl Backfill {
             table,
             rows,
             requested: false,
+            owed: false,
             truncate: false,
             cursor: None,
             done: 0,
@@ -94,6 +101,22 @@ impl Rows {
             }
             _ => *self = Rows::All,
         }
+    }
+
+    pub fn listed(&self) -> usize {
+        if let Rows::Listed { values, .. } = self { values.len() } else { 0 }
+    }
+
+    /// The same rows in lists of a size that can be stored.
+    pub fn split(self) -> Vec<Rows> {
+        let Rows::Listed { columns, values } = self else { return vec![self] };
+        let longest = values.iter().map(|row| row.iter().map(String::len).sum()).max();
+        let each = (LIST_BYTES / longest.unwrap_or(0).max(1)).clamp(1, LIST_ROWS);
+        let list = |values: &[Vec<String>]| Rows::Listed {
+            columns: columns.clone(),
+            values: values.into(),
+        };
+        values.chunks(each).map(list).collect()
     }
 
     /// The rows of both, where one read serves for them.

@@ -18,7 +18,7 @@ mod state;
 mod tables;
 mod tracker;
 
-pub use backfill::{Backfill, Cursor, Rows};
+pub use backfill::{Backfill, Cursor, MOST_LISTED_ROWS, Rows};
 pub use record::{Checkpoint, FORMAT_VERSION, Mark, Progress, Source, Within};
 pub use resume::{History, Slot, Start, assess, check_source};
 pub use state::{Entry, Note, Remedy, Skip, State, Stop};

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::settings::{Settings, missing, topic};
-use crate::change::Plugin;
+use crate::change::{Plugin, TableName};
 use crate::error::{Error, Result};
 use crate::shape::modes::Debezium;
-use crate::shape::{Case, Encoding, Feed, Format, Output, Patterns, Rules, Sections};
+use crate::shape::{Case, Encoding, Feed, Format, Output, Patterns, Rules, Sections, TopicPattern};
 
 impl Settings {
     /// `lenient` is for commands that only show changes.
@@ -23,15 +23,14 @@ impl Settings {
             }
             exclude.push("*.*".into());
         }
-        let chosen = self.table.values().filter_map(|options| options.topic.clone());
-        for name in chosen.chain(self.dead_letter_topic.clone()) {
-            topic("the topic", name)?;
-        }
+        self.dead_letter_topic.clone().map(|name| topic("the topic", name)).transpose()?;
         let case = if self.ignore_case { Case::Ignored } else { Case::Counts };
         if !lenient {
             let encodings = [Some(self.encoding), self.key_encoding];
             self.registry.check(encodings.contains(&Some(Encoding::Avro)))?;
         }
+        let (output, tables) = (self.output()?, Sections::new(&self.table, case));
+        self.check_sections(&output, &tables)?;
         Ok(Rules {
             include: Patterns::with_case(&self.tables, case),
             exclude: Patterns::with_case(&exclude, case),
@@ -39,9 +38,27 @@ impl Settings {
             feed,
             lenient,
             hash_key: self.hash_key()?,
-            output: Arc::new(self.output()?),
-            tables: Sections::new(&self.table, case),
+            output: Arc::new(output),
+            tables,
         })
+    }
+
+    fn check_sections(&self, output: &Output, tables: &Sections) -> Result<()> {
+        let any_table = TableName::new("s", "t");
+        for (name, section) in &self.table {
+            let is_valid = |topic: &&String| {
+                TopicPattern::new(&output.topic_for(topic, &any_table)).is_valid()
+            };
+            if let Some(topic) = section.topic.as_ref().filter(|topic| !is_valid(topic)) {
+                return Err(Error::usage(format!("the topic {topic:?} is not a name that Kafka allows")).with_fix(
+                    "use up to 249 letters, digits, dots, dashes and underscores, and {prefix}, {schema}, {table} or {column:NAME}",
+                ));
+            }
+            if let Some((cause, fix)) = tables.of_section(name).conflict(section, output) {
+                return Err(Error::usage(cause).context(format!("[table.{name:?}]")).with_fix(fix));
+            }
+        }
+        Ok(())
     }
 
     fn output(&self) -> Result<Output> {
@@ -51,11 +68,16 @@ impl Settings {
             encoding: self.encoding,
             key_encoding: self.key_encoding.unwrap_or(self.encoding),
             topic_prefix: topic("topic_prefix", prefix)?,
+            routes: self.topics.routes.clone(),
             debezium: self.debezium.clone(),
         };
         let embeds = [output.encoding, output.key_encoding].contains(&Encoding::JsonWithSchema);
-        let theirs =
-            [(embeds, "json-with-schema"), (output.debezium != Debezium::default(), "[debezium]")];
+        let renames = output.routes.iter().any(|route| route.settings.rename_schemas == Some(true));
+        let theirs = [
+            (embeds, "json-with-schema"),
+            (renames, "rename_schemas"),
+            (output.debezium != Debezium::default(), "[debezium]"),
+        ];
         match theirs.iter().find(|(is_used, _)| *is_used && output.format != Format::Debezium) {
             Some((_, what)) => Err(Error::usage(format!("{what} belongs to Debezium's format"))
                 .with_fix("set format = \"debezium\", or leave it out")),

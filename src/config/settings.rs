@@ -17,7 +17,7 @@ use crate::postgres::session::Connector;
 use crate::registry::{self, Registry};
 use crate::shape::modes::Debezium;
 use crate::shape::outbox::MessageOptions;
-use crate::shape::{Encoding, Format, TableOptions, is_valid_topic};
+use crate::shape::{Encoding, Format, TableOptions, TopicRoute, is_valid_topic};
 use crate::source::{Options, Scratch};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -91,6 +91,7 @@ pub struct Topics {
     pub replicas: Option<u32>,
     pub config: Dotted,
     chosen_limit: Option<usize>,
+    pub routes: Vec<TopicRoute>,
 }
 
 /// It holds secrets, so it does not print.

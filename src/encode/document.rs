@@ -1,5 +1,7 @@
 //! One kind of Kafka record: its outline, that outline compiled, and the buffers it is written to.
 
+use std::borrow::Cow;
+
 use super::avro::{self, Role};
 use super::facts::Facts;
 use super::node::Node;
@@ -121,11 +123,8 @@ impl Document {
         avro::describe(&self.avro_part(role).expect("it is one of the roles").schema, format)
     }
 
-    /// Stands for all of an Avro key's schema that its bytes and their meaning depend on.
     pub fn avro_key_print(&self) -> Option<String> {
-        // That format's schemas say the most.
-        let schema = avro::describe(&self.avro_part(Role::Key)?.schema, Format::Debezium);
-        Some(avro::fingerprint(&schema))
+        Some(avro::key_print(&self.avro_part(Role::Key)?.schema))
     }
 
     /// Starts the draft afresh, with the key alone.
@@ -182,6 +181,15 @@ impl Draft {
 
     pub fn key(&self) -> Option<&[u8]> {
         self.has_key.then_some(&self.key)
+    }
+
+    /// What tells a row from all others of its table: its key, after any topic that it chose.
+    #[inline]
+    pub fn identity(&self) -> Cow<'_, [u8]> {
+        match self.key().unwrap_or_default() {
+            key if self.topic.is_empty() => key.into(),
+            key => [&self.topic[..], b" ", key].concat().into(),
+        }
     }
 
     pub fn value(&self) -> Option<&[u8]> {

@@ -1,9 +1,11 @@
 //! The records that a table's events make: its format's outlines, with its options applied.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::document::{Document, Outline};
-use super::{debezium, own};
+use super::{debezium, options, own};
+use crate::checkpoint::KeyDefinition;
 use crate::error::Result;
 use crate::shape::{Format, Op, Output, Plan};
 
@@ -11,35 +13,43 @@ pub struct Layout {
     pub plan: Plan,
     /// An event makes each of these that is for its operation, in order. The first has a row's key.
     pub documents: Vec<Rc<Document>>,
+    /// All that decides the bytes of a row's key.
+    pub key_definition: KeyDefinition,
 }
 
 impl Layout {
     pub fn new(database: &str, plan: Plan) -> Result<Self> {
-        let rows = outlines(database, &plan)?;
+        let (rows, key_definition) = outlines(database, &plan)?;
         let documents = compile(rows.iter().filter(|outline| outline.ops != [Op::Truncate]));
-        Ok(Self { plan, documents })
+        Ok(Self { plan, documents, key_definition })
     }
 
     /// What each partition gets when the table is truncated. It is too rare to be kept.
     pub fn truncate(&self, database: &str) -> Result<Vec<Rc<Document>>> {
-        let all = outlines(database, &self.plan)?;
+        let (all, _) = outlines(database, &self.plan)?;
         Ok(compile(all.iter().filter(|outline| outline.ops == [Op::Truncate])))
     }
 }
 
-fn outlines(database: &str, plan: &Plan) -> Result<Vec<Outline>> {
-    Ok(match plan.output.format {
+fn outlines(database: &str, plan: &Plan) -> Result<(Vec<Outline>, KeyDefinition)> {
+    let formats = match plan.output.format {
         Format::Walfeed => own::outlines(database, plan),
         Format::Debezium => debezium::outlines(database, plan),
-    })
+    };
+    let key = formats[0].key.clone();
+    let shaped = options::apply(plan, formats)?;
+    let definition = options::key_definition(plan, key.as_ref(), shaped[0].key.as_ref());
+    Ok((shaped, definition))
 }
 
 /// The records that a logical message makes.
-pub fn message_documents(database: &str, output: &Output, topic: String) -> Vec<Rc<Document>> {
-    let outline = match output.format {
+pub fn message_documents(database: &str, output: &Arc<Output>) -> Vec<Rc<Document>> {
+    let topic = output.message_topic();
+    let mut outline = match output.format {
         Format::Walfeed => own::message(database, output, topic),
         Format::Debezium => debezium::message(database, output, topic),
     };
+    options::route(output, &mut outline);
     compile([outline].iter())
 }
 

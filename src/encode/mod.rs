@@ -15,6 +15,7 @@ mod json;
 mod layout;
 mod mask;
 mod node;
+mod options;
 mod own;
 mod schema;
 mod slot;

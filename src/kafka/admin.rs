@@ -240,6 +240,11 @@ impl Admin {
                     let fix = format!("create it yourself, or {}", error.fix().unwrap_or_default());
                     return Err(error.with_fix(fix));
                 }
+                Err((name, Code::InvalidTopic)) => {
+                    return Err(Error::operator(format!("Kafka refuses the name of topic {name}")).with_fix(
+                        "look for a topic that differs from it only in dots and underscores, and choose another name",
+                    ));
+                }
                 Err((name, code)) => {
                     return Err(classify(code, format!("cannot create topic {name}: {code}")));
                 }

@@ -11,7 +11,7 @@ use super::mend::Mending;
 use super::outlet::{Outlet, Route};
 use super::round::{Outcome, RoundInProgress, Task};
 use super::translate::Translator;
-use crate::checkpoint::{Backfill, Entry, Rows, State};
+use crate::checkpoint::{Backfill, Entry, MOST_LISTED_ROWS, Rows, State};
 use crate::config::Snapshot;
 use crate::error::{Error, Kind, Result};
 use crate::observe::Progress;
@@ -45,7 +45,9 @@ pub struct Backfills<'a> {
 impl<'a> Backfills<'a> {
     pub fn new(attempt: &'a Attempt<'a>, first_cut: Option<Cut>, outlet: &mut Outlet<'_>) -> Self {
         let unwanted = |backfill: &Backfill| {
-            !backfill.requested && attempt.job.settings.snapshot == Snapshot::Never
+            !backfill.requested
+                && !backfill.owed
+                && attempt.job.settings.snapshot == Snapshot::Never
         };
         let all = &outlet.ledger.state.backfills;
         let dropped: Vec<String> =
@@ -85,7 +87,7 @@ impl<'a> Backfills<'a> {
     }
 
     pub fn is_done(&self, outlet: &Outlet<'_>) -> bool {
-        outlet.rereads.is_empty()
+        outlet.rereads.unsaved.is_empty()
             && outlet.ledger.state.backfills.values().all(Backfill::is_abandoned)
     }
 
@@ -126,29 +128,33 @@ impl<'a> Backfills<'a> {
     /// Puts into the ledger the progress of the rows sent so far, and the rows to be read again.
     pub fn save(&mut self, outlet: &mut Outlet<'_>) {
         self.round.iter_mut().for_each(|round| round.save(outlet));
-        for (table, rows) in std::mem::take(&mut outlet.rereads) {
-            let is_unbegun = |id: &str, backfill: &Backfill| {
-                backfill.table == table
-                    && !backfill.requested
-                    && backfill.cursor.is_none()
-                    && !self.round.as_ref().is_some_and(|round| round.has(id))
-            };
-            let unbegun = outlet
-                .ledger
-                .state
-                .backfills
-                .iter()
-                .filter(|(id, backfill)| is_unbegun(id, backfill));
-            let joined = unbegun.rev().find_map(|(id, backfill)| {
-                Some((
-                    id.clone(),
-                    Backfill { rows: backfill.rows.join(&rows)?, ..backfill.clone() },
-                ))
-            });
-            match joined {
-                Some((id, backfill)) => outlet.ledger.write(Entry::Backfill(id, Some(backfill))),
-                None => outlet.ledger.queue(Backfill::new(table, rows)),
+        for mut reread in std::mem::take(&mut outlet.rereads.unsaved).into_values() {
+            let queued = outlet.ledger.state.backfills.values().filter(|b| b.table == reread.table);
+            if queued.chain([&reread]).map(|b| b.rows.listed()).sum::<usize>() > MOST_LISTED_ROWS {
+                reread.rows = Rows::All;
             }
+            for rows in std::mem::replace(&mut reread.rows, Rows::All).split() {
+                self.add_reread(Backfill { rows, ..reread.clone() }, outlet);
+            }
+        }
+    }
+
+    /// It joins a read of the table that has not begun, if one can serve for both.
+    fn add_reread(&self, reread: Backfill, outlet: &mut Outlet<'_>) {
+        let is_unbegun = |(id, backfill): &(&String, &Backfill)| {
+            backfill.table == reread.table
+                && !backfill.requested
+                && backfill.cursor.is_none()
+                && !self.round.as_ref().is_some_and(|round| round.has(id))
+        };
+        let mut unbegun = outlet.ledger.state.backfills.iter().rev().filter(is_unbegun);
+        let joined = unbegun.find_map(|(id, backfill)| {
+            let (rows, owed) = (backfill.rows.join(&reread.rows)?, backfill.owed || reread.owed);
+            Some((id.clone(), Backfill { rows, owed, ..backfill.clone() }))
+        });
+        match joined {
+            Some((id, backfill)) => outlet.ledger.write(Entry::Backfill(id, Some(backfill))),
+            None => outlet.ledger.queue(reread),
         }
     }
 
@@ -180,6 +186,7 @@ impl<'a> Backfills<'a> {
             self.next_round = Instant::now() + BETWEEN_ROUNDS / 10;
             return Ok(());
         }
+        outlet.rereads.round_begins();
         let planner = &mut translator.planner;
         planner.refresh().await?;
         let targets =
@@ -302,7 +309,11 @@ impl<'a> Backfills<'a> {
         if let Some(mending) = self.mending.take_if(|mending| mending.is_finished()) {
             match mending.outcome().await {
                 (ids, Ok(repairs)) => {
-                    repairs.into_iter().for_each(|repair| outlet.ledger.queue(repair));
+                    let all = &outlet.ledger.state.backfills;
+                    let owed = ids.iter().any(|id| all.get(id).is_some_and(|asked| asked.owed));
+                    repairs
+                        .into_iter()
+                        .for_each(|repair| outlet.ledger.queue(Backfill { owed, ..repair }));
                     ids.into_iter().for_each(|id| outlet.ledger.write(Entry::Backfill(id, None)));
                 }
                 (ids, Err(error)) => self.fail(ids, error, outlet)?,

@@ -16,6 +16,7 @@ pub mod peek;
 mod planner;
 mod printer;
 pub mod recover;
+mod rehearse;
 pub mod request;
 mod round;
 mod seat;
@@ -27,6 +28,7 @@ mod translate;
 mod watch;
 
 pub use job::Job;
+pub use rehearse::rehearse;
 pub use shutdown::Shutdown;
 pub use supervise::run;
 pub use watch::slot_during_trouble;

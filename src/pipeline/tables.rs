@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use super::attempt::Attempt;
 use super::outlet::Outlet;
 use super::planner::Planner;
+use super::rehearse;
 use crate::change::Lsn;
 use crate::checkpoint::{Backfill, Entry, Remedy, Rows, State, TableRecord, find_breaks};
 use crate::config::Snapshot;
 use crate::error::{Kind, Result};
 use crate::postgres::publication::alterations;
-use crate::shape::{Feed, Scope};
+use crate::shape::{Feed, Scope, is_pattern};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
@@ -22,6 +23,7 @@ pub struct Tables {
     /// The user has just chosen these tables, and expects to hear of any that is unfit. Later
     /// on, a wildcard may come to match somebody's scratch table, and that stops nothing.
     reselected: bool,
+    rehearsed: bool,
     /// Tables wait to be added to the publication.
     pub pending: bool,
     /// When to try that again, and how long the wait was. Each try holds their writers for a moment.
@@ -40,6 +42,7 @@ impl Tables {
             publications,
             selection,
             reselected,
+            rehearsed: false,
             pending: false,
             retry: (Instant::now(), Duration::ZERO),
             said: HashSet::new(),
@@ -87,6 +90,13 @@ impl Tables {
                 });
             }
             self.warn_once(format!("not published: {}", refusal.error));
+        }
+        for shortcoming in scope.targets.values().filter_map(|target| target.shortcoming(rules)) {
+            self.warn_once(shortcoming.to_string());
+        }
+        if !self.rehearsed {
+            rehearse(planner.sql, rules, scope).await?.into_iter().try_for_each(Err)?;
+            self.rehearsed = true;
         }
         if scope.targets.is_empty() && !rules.include.is_empty() {
             self.warn_once("no table matches --table yet; letter case counts".into());
@@ -164,7 +174,7 @@ impl Tables {
         let progress =
             state.checkpoint.as_ref().and_then(|checkpoint| checkpoint.progress.as_ref());
         let confirmed = progress.map_or(Lsn(0), |progress| progress.confirmable);
-        let (mut changed, mut backfills) = (BTreeMap::new(), Vec::new());
+        let (mut changed, mut backfills, mut unused) = (BTreeMap::new(), Vec::new(), Vec::new());
         for target in scope.targets.values().filter(|target| !target.memberships.is_empty()) {
             let old = state.tables.get(&target.oid);
             let mut record = TableRecord::of(target, (rules, catalog), old, confirmed);
@@ -182,11 +192,11 @@ impl Tables {
                 ));
             }
             if old != Some(&record) {
+                unused.extend(old.map(|old| old.topic.clone()).filter(|topic| is_pattern(topic)));
                 announce(&record, old, progress.is_some());
                 changed.insert(target.oid, Some(record));
             }
         }
-        let mut unused = Vec::new();
         for (oid, record) in state.tables.iter().filter(|(oid, _)| !scope.targets.contains_key(oid))
         {
             let replaced = catalog
@@ -211,7 +221,12 @@ impl Tables {
         unused.retain(|topic| {
             outlet.ledger.state.tables.values().all(|record| record.topic != *topic)
         });
-        unused.into_iter().for_each(|topic| outlet.ledger.write(Entry::Topic(topic, None)));
+        for topic in unused {
+            match is_pattern(&topic) {
+                true => outlet.forget_pattern(&topic),
+                false => outlet.ledger.write(Entry::Topic(topic, None)),
+            }
+        }
     }
 
     fn warn_once(&mut self, warning: String) {

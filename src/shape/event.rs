@@ -1,5 +1,7 @@
 //! From a change to the events that it makes.
 
+use super::mask::Mask;
+use super::output::Format;
 use super::plan::{OldRows, Plan};
 use crate::change::{Cell, Row};
 
@@ -81,19 +83,22 @@ impl<'a> Prepared<'a> {
         Self { old: Some(old_row(plan, old)), new: None, ops }
     }
 
-    /// A changed key makes a delete and a create, so that the old key does not live on downstream.
+    /// A changed key or topic makes a delete and a create, so that the row does not live on under
+    /// the old one.
     pub fn update(plan: &Plan, old: Option<Row<'a>>, mut new: Row<'a>) -> Self {
         let old = old.map(|old| old_row(plan, old));
-        let mut key_changed = false;
+        let (mut moved, mut skipped) = (false, plan.insert_only);
         if let Some(old) = &old {
             for (new, old) in new.iter_mut().zip(old) {
                 if *new == Cell::Unchanged && matches!(old, Cell::Text(_)) {
                     *new = old.clone();
                 }
             }
-            key_changed = plan.key.iter().any(|&i| old[i].is_known() && old[i] != new[i]);
+            moved = plan.placing().any(|i| old[i].is_known() && old[i] != new[i]);
+            skipped |=
+                plan.options.skip_unchanged == Some(true) && !moved && are_alike(plan, old, &new);
         }
-        let ops: &[Op] = match (plan.insert_only, key_changed) {
+        let ops: &[Op] = match (skipped, moved) {
             (true, _) => &[],
             (false, true) => &[Op::Delete, Op::Create],
             (false, false) => &[Op::Update],
@@ -115,12 +120,20 @@ impl<'a> Prepared<'a> {
     }
 }
 
+/// Whether no published column is known to differ, or could. Debezium compares redacted values.
+fn are_alike(plan: &Plan, old: &[Cell<'_>], new: &[Cell<'_>]) -> bool {
+    let is_hidden = |i: usize| {
+        plan.output.format == Format::Debezium && matches!(plan.masks[i], Some(Mask::Redact(_)))
+    };
+    plan.published.iter().all(|&i| old[i] == new[i] || old[i].is_known() && is_hidden(i))
+}
+
 fn old_row<'a>(plan: &Plan, mut row: Row<'a>) -> Row<'a> {
     row.resize(plan.columns.len(), Cell::Absent);
     // A row with nothing but its key may be from a time when the identity was not FULL.
     let exceeds_key = || (0..row.len()).any(|i| row[i].is_known() && !plan.key.contains(&i));
     // Any other identity has no nulls, so only a full row can lack a part of its key.
-    let lacks_key = || plan.key.iter().any(|&i| row[i] == Cell::Absent);
+    let lacks_key = || plan.placing().any(|i| row[i] == Cell::Absent);
     let (from, to) = match plan.old_rows {
         OldRows::AbsentIsNull { in_key }
             if plan.key.is_empty() || exceeds_key() || in_key && lacks_key() =>

@@ -1,15 +1,18 @@
 //! Which tables are published, under what key and to which topic, and what events a change makes.
 
 mod event;
+mod fit;
 mod hash;
 mod mask;
 pub mod modes;
 mod options;
 pub mod outbox;
 mod output;
+mod pattern;
 mod plan;
 mod protect;
 mod recent;
+mod routes;
 mod rules;
 mod scope;
 mod topic;
@@ -20,8 +23,10 @@ pub use mask::{Mask, Masks};
 pub use options::{FlatDeletes, KeyForm, Operation, Sections, TableOptions};
 pub use outbox::Outbox;
 pub use output::{Encoding, Format, Output};
+pub use pattern::{Piece, TopicPattern, fit_topic_part};
 pub use plan::{Known, Plan, PlannedColumn};
 pub use recent::Recent;
+pub use routes::{Hop, Rewrite, TopicRoute};
 pub use rules::{Case, Feed, Patterns, Rules};
 pub use scope::{Refusal, Scope, Target};
 pub use topic::{is_kept_by_kafka, is_pattern, is_valid_topic};

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
+use super::event::Op;
 use super::mask::Redactions;
 use super::modes::choice;
 use super::outbox::Outbox;
+use super::output::{Format, Output};
 use super::rules::{Case, is_glob, qualified};
 use crate::change::TableName;
 
-choice!(KeyForm: Object, Bare, String);
-choice!(FlatDeletes: Tombstone, Rewrite, Drop);
+choice!(KeyForm: Object, Bare, String, StructString);
+choice!(FlatDeletes: Tombstone, Rewrite, Drop, Null);
 choice!(Operation: Create, Update, Delete, Truncate);
 
 /// Defines [`TableOptions`]. Of a setting that is `chosen`, the most specific section's holds.
@@ -68,6 +70,36 @@ table_options! {
     }
 }
 
+impl TableOptions {
+    /// What a delete becomes, if rows are flat.
+    pub fn flat_deletes(&self) -> Option<FlatDeletes> {
+        (self.flat == Some(true)).then(|| self.flat_deletes.unwrap_or_default())
+    }
+
+    /// Debezium leaves truncates out unless it is told otherwise.
+    pub fn asks_for(&self, operation: Operation, output: &Output) -> bool {
+        match &self.operations {
+            Some(listed) => listed.contains(&operation),
+            None => operation != Operation::Truncate || output.format != Format::Debezium,
+        }
+    }
+
+    /// Whether such events make records.
+    #[inline]
+    pub fn publishes(&self, op: Op, output: &Output) -> bool {
+        let asks_for = |operation| self.asks_for(operation, output);
+        match op {
+            Op::Create => asks_for(Operation::Create),
+            Op::Update => asks_for(Operation::Update),
+            Op::Delete => {
+                asks_for(Operation::Delete) && self.flat_deletes() != Some(FlatDeletes::Drop)
+            }
+            Op::Truncate => asks_for(Operation::Truncate) && self.flat_deletes().is_none(),
+            Op::Read | Op::Message => true,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Sections {
     /// By `schema.table`.
@@ -108,6 +140,13 @@ impl Sections {
         let own = self.named.get(&self.case.fold(&name));
         let globs = self.globs.iter().filter(move |(glob, _)| glob.matches(&name));
         own.into_iter().chain(globs.map(|(_, options)| options))
+    }
+
+    /// What holds for every table that the section of this name applies to.
+    pub fn of_section(&self, name: &str) -> TableOptions {
+        let name = qualified(name);
+        let (schema, name) = name.split_once('.').unwrap_or_default();
+        self.of(&TableName::new(schema, name))
     }
 
     pub fn of(&self, table: &TableName) -> TableOptions {

@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::modes::Debezium;
+use super::routes::TopicRoute;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -30,5 +31,7 @@ pub struct Output {
     pub encoding: Encoding,
     pub key_encoding: Encoding,
     pub topic_prefix: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<TopicRoute>,
     pub debezium: Debezium,
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::event::Op;
 use super::hash::HashKey;
 use super::mask::Mask;
 use super::options::TableOptions;
-use super::output::Output;
+use super::output::{Format, Output};
+use super::pattern::TopicPattern;
 use super::rules::Rules;
 use super::scope::Target;
 use crate::change::catalog::{Table, TableKind};
@@ -39,7 +41,7 @@ pub(super) enum OldRows {
     /// `test_decoding` leaves the nulls out of a full old row. So does a root whose identity is not
     /// FULL, as it passes a partition's full row off as a bare key.
     AbsentIsNull {
-        /// The user chose the key, so it may hold nulls too.
+        /// The user chose the key or the topic's columns, so those may hold nulls too.
         in_key: bool,
     },
     /// A root with identity FULL passes a partition's bare key off as a full row.
@@ -51,7 +53,9 @@ pub struct Plan {
     /// The target's OID, where it is known.
     pub oid: Option<u32>,
     pub table: TableName,
+    /// A name, or a pattern that the `routing` columns fill in.
     pub topic: String,
+    pub unrouted_topic: String,
     pub output: Arc<Output>,
     pub options: TableOptions,
     pub columns: Vec<PlannedColumn>,
@@ -61,6 +65,7 @@ pub struct Plan {
     /// Indexes into `columns`.
     pub published: Vec<usize>,
     pub key: Vec<usize>,
+    pub routing: Vec<usize>,
     pub insert_only: bool,
     pub partition: bool,
     pub(super) old_rows: OldRows,
@@ -143,19 +148,28 @@ impl Plan {
     ) -> Result<Plan> {
         let table = known.name(rules, relation);
         let key = rules.key(&table).map_or_else(|| known.key(relation, &columns), <[_]>::to_vec);
-        let index_of = |name: &String| {
-            columns.iter().position(|column| column.name == *name).ok_or_else(|| {
-                Error::new(
-                    Kind::Poison,
-                    format!("table {table} had no key column {name} at the time"),
+        let indexes = |setting: &str, names: Vec<&str>| {
+            let index_of = |name: &str| {
+                rules.case().find(columns.iter().map(|column| &column.name), name).ok_or_else(
+                    || {
+                        let cause =
+                            format!("table {table} had no {setting} column {name} at the time");
+                        Error::new(Kind::Poison, cause).with_fix(format!(
+                            "set {setting} under [table.\"{table}\"] to columns that it had"
+                        ))
+                    },
                 )
-                .with_fix(format!("set key under [table.\"{table}\"] to columns that it had"))
-            })
+            };
+            match names.into_iter().map(index_of).collect() {
+                Err(_) if rules.lenient || columns.is_empty() && !relation.partial => {
+                    Ok(Vec::new())
+                }
+                found => found,
+            }
         };
-        let key = match key.iter().map(index_of).collect() {
-            Err(_) if rules.lenient || columns.is_empty() && !relation.partial => Vec::new(),
-            key => key?,
-        };
+        let key = indexes("key", key.iter().map(String::as_str).collect())?;
+        let topic = rules.topic(&table);
+        let routing = indexes("topic", TopicPattern::new(&topic).columns().collect())?;
         // test_decoding also sends the generated columns that pgoutput would not.
         let withheld = |name: &String| {
             let details = known.table.and_then(|table| table.details.as_ref());
@@ -167,7 +181,8 @@ impl Plan {
         };
         let mut plan = Plan {
             oid: known.target.map(|target| target.oid).or(known.record.map(|(oid, _)| oid)),
-            topic: rules.topic(&table),
+            topic,
+            unrouted_topic: rules.unrouted_topic(&table),
             output: rules.output.clone(),
             options: rules.tables.of(&table),
             published: (0..columns.len())
@@ -179,14 +194,32 @@ impl Plan {
             key,
             insert_only: rules.insert_only.matches(&table),
             partition: known.partition,
-            old_rows: known.old_rows(relation, rules.key(&table).is_some()),
+            old_rows: known.old_rows(relation, rules.key(&table).is_some() || !routing.is_empty()),
+            routing,
             table,
         };
         plan.protect(rules, (relation, known))?;
         Ok(plan)
     }
 
-    /// The names and kinds of the key's columns, which decide the key's bytes.
+    #[inline]
+    pub fn publishes(&self, op: Op) -> bool {
+        self.options.publishes(op, &self.output)
+    }
+
+    /// A flat row replaces the one before it, so in walfeed's format the last must be whole.
+    #[inline]
+    pub fn rereads(&self) -> bool {
+        let is_flat = self.options.flat_deletes().is_some();
+        self.options.reread.unwrap_or(is_flat && self.output.format == Format::Walfeed)
+    }
+
+    /// The columns that say where a row's records go.
+    pub(super) fn placing(&self) -> impl Iterator<Item = usize> {
+        self.key.iter().chain(&self.routing).copied()
+    }
+
+    /// The names and kinds of the key's columns.
     pub fn key_definition(&self) -> Vec<(String, String)> {
         let kind =
             |index: usize| self.hashed_with(index).unwrap_or(self.columns[index].kind.to_string());

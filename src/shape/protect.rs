@@ -1,5 +1,6 @@
 //! Applies the masks to a plan.
 
+use super::fit::mask_misfit;
 use super::mask::Mask;
 use super::plan::{Known, Plan, PlannedColumn};
 use super::rules::Rules;
@@ -22,6 +23,12 @@ impl Plan {
         for &index in &self.key {
             check_key(rules, (&self.table, &self.columns[index].name), self.masks[index].as_ref())
                 .map_err(|error| error.with_kind(Kind::Poison))?;
+        }
+        for &index in self.routing.iter().filter(|_| !rules.lenient) {
+            let (name, mask) = (&self.columns[index].name, self.masks[index].as_ref());
+            if let Some((cause, fix)) = mask_misfit(&self.table, name, mask) {
+                return Err(Error::new(Kind::Poison, cause).with_fix(fix));
+            }
         }
         self.published.retain(|&index| self.masks[index] != Some(Mask::Exclude));
         for (column, mask) in self.columns.iter_mut().zip(&self.masks) {

@@ -23,6 +23,16 @@ impl Case {
         if self == Case::Ignored { name.to_lowercase() } else { name.to_owned() }
     }
 
+    /// Where `name` stands among `names`. Its own spelling goes before any other.
+    pub fn find<'a>(
+        self,
+        mut names: impl Iterator<Item = &'a String> + Clone,
+        name: &str,
+    ) -> Option<usize> {
+        let exact = names.clone().position(|other| other == name);
+        exact.or_else(|| names.position(|other| self.fold(other) == self.fold(name)))
+    }
+
     pub fn glob(self, pattern: &str) -> WildMatch {
         match self {
             Case::Counts => WildMatch::new(pattern),
@@ -128,13 +138,20 @@ impl Rules {
         self.tables.matching(table).find_map(|options| options.key.as_deref())
     }
 
+    /// A name, or a pattern if the table's rows choose their topics.
     pub fn topic(&self, table: &TableName) -> String {
-        let chosen = self.tables.matching(table).find_map(|options| options.topic.clone());
-        chosen.unwrap_or_else(|| self.output.table_topic(table))
+        self.output.routed(self.unrouted_topic(table))
+    }
+
+    pub fn unrouted_topic(&self, table: &TableName) -> String {
+        match self.tables.matching(table).find_map(|options| options.topic.as_ref()) {
+            Some(pattern) => self.output.topic_for(pattern, table),
+            None => self.output.table_topic(table),
+        }
     }
 
     pub fn message_topic(&self) -> String {
-        format!("{}.message", self.output.topic_prefix)
+        self.output.routed(self.output.message_topic())
     }
 
     /// Changes whenever the user changes which tables are selected.

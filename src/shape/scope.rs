@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::fit::{key_misfit, routing_columns, topic_misfit};
 use super::mask::Masks;
 use super::rules::{Feed, Rules};
 use crate::change::catalog::{
@@ -157,13 +158,17 @@ fn target(
     };
     let is_full =
         |leaf: &&&Table| leaf.details.as_ref().is_some_and(|d| d.identity == Identity::Full);
+    let spelled = |name: &String| {
+        let found = rules.case().find(details.columns.iter().map(|column| &column.name), name);
+        found.map_or(name, |index| &details.columns[index].name).clone()
+    };
     // A row is sent if any of the publications wants it.
     let filters: Option<Vec<_>> = routes.iter().map(|route| route.1?.row_filter.clone()).collect();
     let family = leaves.iter().chain([&table]).flat_map(|member| catalog.lineage(member));
     Target {
         oid: table.oid,
         name: table.name.clone(),
-        key: rules.key(&table.name).unwrap_or(details.unique_key()).to_vec(),
+        key: rules.key(&table.name).unwrap_or(details.unique_key()).iter().map(spelled).collect(),
         insert_only: rules.insert_only.matches(&table.name),
         columns: details.columns.iter().filter(carries).cloned().collect(),
         masks: Masks::default().with(&rules.tables, family.map(|member| &member.name)),
@@ -253,11 +258,16 @@ fn refusal(
         );
         return Some(refuse(cause, format!("publish the column, or {set_key}")));
     }
+    let misfit = topic_misfit(rules, target).or_else(|| key_misfit(rules, name, target.key.len()));
+    if let Some((cause, fix)) = misfit {
+        return Some(refuse(cause, fix));
+    }
     let foreign_inserts = rules.feed == Feed::Publications
         && routes(catalog, head).all(|(publication, ..)| !publication.needs_identity);
     if target.insert_only || foreign_inserts {
         return None;
     }
+    let routing = routing_columns(rules, name);
     leaves.iter().find_map(|leaf| {
         let (details, table) = (leaf.details.as_ref()?, leaf.name.sql());
         let full = format!("ALTER TABLE {table} REPLICA IDENTITY FULL");
@@ -271,6 +281,13 @@ fn refusal(
                 "add a primary key; or {full}; or declare it with --insert-only '{name}'; or {exclude}"
             );
             return Some(refuse(cause, fix));
+        }
+        if let Some(column) = routing.iter().find(|column| !details.identifies_by(column)) {
+            let cause = format!(
+                "the topic's column {column} of {} is not in its replica identity, so deletes would have no topic",
+                called(leaf)
+            );
+            return Some(refuse(cause, format!("{full} (or USING INDEX, with one that has the column)")));
         }
         let column = target.key.iter().find(|column| !details.identifies_by(column))?;
         let cause = format!(

@@ -3,7 +3,7 @@
 use super::output::{Format, Output};
 use crate::change::TableName;
 
-const MAX_LENGTH: usize = 249;
+pub(super) const MAX_LENGTH: usize = 249;
 
 pub fn is_valid_topic(name: &str) -> bool {
     let allowed = |c: char| c == '.' || is_plain(c);
@@ -20,7 +20,7 @@ pub fn is_kept_by_kafka(name: &str) -> bool {
         .contains(&name)
 }
 
-fn is_plain(c: char) -> bool {
+pub(super) fn is_plain(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
@@ -33,6 +33,11 @@ impl Output {
             topic.truncate(MAX_LENGTH);
         }
         topic
+    }
+
+    /// Before any route.
+    pub fn message_topic(&self) -> String {
+        format!("{}.message", self.topic_prefix)
     }
 
     /// The name of a schema or table, as a topic can hold it.

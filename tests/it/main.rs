@@ -25,6 +25,7 @@ mod producing;
 mod publications;
 mod references;
 mod rotation;
+mod shaping;
 mod slots;
 mod snapshots;
 mod stalls;

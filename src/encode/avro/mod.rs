@@ -44,3 +44,9 @@ pub fn split_head(bytes: &[u8]) -> Option<(u32, &[u8])> {
 pub(super) fn set_id(bytes: &mut [u8], id: u32) {
     bytes[1..BLANK_HEAD.len()].copy_from_slice(&id.to_be_bytes());
 }
+
+/// Stands for all of a key's schema that its bytes and their meaning depend on.
+pub(super) fn key_print(schema: &super::Schema) -> String {
+    // That format's schemas say the most.
+    fingerprint(&describe(schema, crate::shape::Format::Debezium))
+}

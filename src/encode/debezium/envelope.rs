@@ -9,7 +9,7 @@ use crate::encode::facts::Side;
 use crate::encode::node::{Field, Node};
 use crate::encode::own;
 use crate::encode::schema::{Datum, Schema, Type};
-use crate::shape::{Op, Operation, Plan};
+use crate::shape::{Op, Plan};
 
 pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     let (columns, output) = (Columns::new(plan, converter), &*plan.output);
@@ -25,9 +25,8 @@ pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     };
     // Even a table without a key has them.
     let tombstone = Outline { ops: vec![Op::Delete], value: None, ..row.clone() };
-    let wanted = plan.options.operations.as_ref().is_some_and(|o| o.contains(&Operation::Truncate));
-    let truncate = wanted.then(|| Outline { ops: vec![Op::Truncate], key: None, ..row.clone() });
-    [row, tombstone].into_iter().chain(truncate).collect()
+    let truncate = Outline { ops: vec![Op::Truncate], key: None, ..row.clone() };
+    vec![row, tombstone, truncate]
 }
 
 fn envelope(database: &str, columns: &Columns<'_>) -> Node {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use crate::encode::document::Part;
 use crate::encode::node::{Node, Source};
-use crate::encode::own;
+pub(super) use crate::encode::own::id_header as id;
 use crate::encode::slot::Syntax;
 use crate::shape::{Op, Output};
 
@@ -18,11 +18,6 @@ static RUN: LazyLock<String> = LazyLock::new(|| {
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
     [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| const_hex::encode(&bytes[group])).join("-")
 });
-
-/// The envelope has no place for the event's id.
-pub fn id() -> Header {
-    ("__walfeed.id".into(), Part::text(own::id()))
-}
 
 /// Who wrote the record, unless the user has turned that off.
 pub fn context(output: &Output) -> Vec<Header> {

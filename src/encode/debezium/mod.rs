@@ -9,3 +9,4 @@ mod value;
 
 pub(super) use envelope::outlines;
 pub(super) use message::message;
+pub(super) use names::schema as schema_name;

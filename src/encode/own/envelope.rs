@@ -60,14 +60,20 @@ pub fn envelope(database: &str, columns: &Columns<'_>) -> Node {
 
 /// The names of the large values that the server did not send again, if there are any.
 fn unchanged(plan: &Plan) -> Node {
-    let names: Vec<(usize, String)> =
-        plan.published.iter().map(|&index| (index, plan.columns[index].name.clone())).collect();
+    let names = plan.published.iter().map(|&index| (index, plan.columns[index].name.clone()));
+    names_where(names.collect(), Side::After, |cell| matches!(cell, Cell::Unchanged))
+}
+
+/// Those of the named columns whose cell passes the test. An empty list is left out.
+pub fn names_where(
+    names: Vec<(usize, String)>,
+    side: Side,
+    test: impl Fn(&Cell<'_>) -> bool + 'static,
+) -> Node {
     let schema = Schema::new(Type::Array(Rc::new(Type::Text.into()))).optional();
     Node::computed(schema, move |facts, slot| {
-        let lacking = names
-            .iter()
-            .filter(|(index, _)| matches!(facts.cell(Side::After, *index), Cell::Unchanged));
-        match lacking.map(|(_, name)| Datum::Text(name.clone())).collect::<Vec<_>>() {
+        let passing = names.iter().filter(|(index, _)| test(facts.cell(side, *index)));
+        match passing.map(|(_, name)| Datum::Text(name.clone())).collect::<Vec<_>>() {
             none if none.is_empty() => slot.omit(),
             names => slot.datum(&Datum::Array(names)),
         }
@@ -104,6 +110,11 @@ pub fn prefix() -> Node {
 
 pub fn id() -> Node {
     Node::computed(Type::Text, |facts, slot| slot.plain(|out| facts.stamp.id.write(out)))
+}
+
+/// For a record whose value has no place for the event's id.
+pub fn id_header() -> (String, Part) {
+    ("__walfeed.id".into(), Part::text(id()))
 }
 
 pub fn op() -> Node {

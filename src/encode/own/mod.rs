@@ -7,6 +7,9 @@ mod shown;
 mod value;
 
 pub(super) use array::quoted;
-pub(super) use envelope::{head, id, message, op, outlines, prefix, source, tail};
+pub(super) use envelope::{
+    head, id, id_header, message, names_where, op, outlines, prefix, source, tail,
+};
 pub use shown::{Shown, shown_message};
+pub(super) use value::converter;
 pub use value::write_value;

@@ -38,6 +38,17 @@ impl Outlet<'_> {
         Ok(topic)
     }
 
+    /// Frees the places that a pattern's topics take under the limit.
+    pub fn forget_pattern(&mut self, pattern: &str) {
+        for name in self.ledger.state.topics_of(pattern) {
+            let Some(mut patterns) = self.ledger.state.chosen.get(&name).cloned() else { continue };
+            if patterns.remove(pattern) {
+                self.ledger
+                    .write(Entry::Chosen(name, Some(patterns).filter(|all| !all.is_empty())));
+            }
+        }
+    }
+
     /// The errors leave the name out: it is row data, and they reach the state topic.
     fn check_choice(&self, name: &str) -> Result<()> {
         let refuse = |cause: String, fix| Err(Error::new(Kind::Poison, cause).with_fix(fix));
@@ -51,6 +62,13 @@ impl Outlet<'_> {
         if is_kept_by_kafka(name) || reserved.into_iter().flatten().any(|own| own == name) {
             let cause = "the event chooses a topic that Kafka or walfeed keeps for itself";
             return refuse(cause.into(), "begin the topic with a fixed prefix");
+        }
+        let alike =
+            |other: &String| other != name && other.replace('.', "_") == name.replace('.', "_");
+        if state.topics.keys().any(alike) {
+            let cause = "the event chooses a name that differs from another topic's only in dots \
+                         and underscores, which Kafka does not allow";
+            return refuse(cause.into(), "rename one of the two with [[topics.routes]]");
         }
         let limit = job.settings.chosen_topics_limit();
         if state.chosen.len() >= limit && !state.chosen.contains_key(name) {

@@ -4,6 +4,7 @@ mod channel;
 mod chosen;
 mod dead_letters;
 mod reads;
+mod rereads;
 mod schemas;
 mod topics;
 
@@ -12,11 +13,13 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use self::channel::Channel;
+use self::rereads::Rereads;
 use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
-use crate::change::{Cell, Lsn, Transaction};
-use crate::checkpoint::{Progress, Rows, Stop, TableRecord};
+use crate::change::{Lsn, Transaction};
+use crate::checkpoint::{Progress, Stop, TableRecord};
+use crate::config::Snapshot;
 use crate::encode::{self, Draft, Facts, Layout, Stamp};
 use crate::error::{Error, Result};
 use crate::kafka::{Admin, Producer, Topic};
@@ -61,8 +64,7 @@ pub struct Outlet<'a> {
     pub database: String,
     /// What the stream has published of the tables that are being read.
     pub recent: Recent,
-    /// The rows that have appeared without all their values, by table.
-    pub rereads: BTreeMap<u32, Rows>,
+    pub rereads: Rereads,
     /// The topics that were created since the tables were last recorded.
     pub created: HashSet<String>,
     /// The registry has not given an id, and may not for a while.
@@ -81,7 +83,7 @@ impl<'a> Outlet<'a> {
     ) -> Self {
         attempt.health.see_tables(&ledger.state.tables);
         let rules = &attempt.rules;
-        let messages = encode::message_documents(database, &rules.output, rules.message_topic());
+        let messages = encode::message_documents(database, &rules.output);
         let (admin, database) = (Rc::new(admin), database.into());
         let (recent, rereads, created, topics, draft) = Default::default();
         Self {
@@ -131,11 +133,8 @@ impl<'a> Outlet<'a> {
     /// Remembers a published event for the sake of the tables that are being read.
     fn note(&mut self, plan: &Plan, event: &Event<'_>, commit: Lsn) {
         if event.op != Op::Read {
-            self.recent.note(plan, self.draft.key().unwrap_or_default(), event, commit);
-        }
-        match (event.op, event.after) {
-            (Op::Create, Some(row)) if !row.iter().all(Cell::is_known) => self.reread(plan, row),
-            _ => {}
+            self.recent.note(plan, &self.draft.identity(), event, commit);
+            self.rereads.note(plan, event, self.attempt.job.settings.snapshot != Snapshot::Never);
         }
     }
 }
@@ -156,6 +155,8 @@ impl Sink for Outlet<'_> {
     }
 
     async fn route(&mut self, plan: Plan) -> Result<Route> {
+        let layout = Layout::new(&self.database, plan)?;
+        let plan = &layout.plan;
         Box::pin(self.prepare(vec![plan.topic.clone()])).await?;
         if !plan.columns.is_empty() {
             let compacted = self.topics.get(&plan.topic).filter(|topic| topic.compacted);
@@ -168,14 +169,16 @@ impl Sink for Outlet<'_> {
                     "set the topic's cleanup.policy to delete, or give the table a key",
                 ));
             }
-            self.check_key(&plan)?;
+            self.check_key(&layout)?;
         }
-        let layout = Layout::new(&self.database, plan)?;
         Ok(Route { channels: Channel::all(&layout.documents), layout })
     }
 
     async fn row(&mut self, route: &Route, event: &Event<'_>, stamp: &Stamp<'_>) -> Result<()> {
         let (plan, facts) = (&route.layout.plan, Facts::new(stamp, event));
+        if !plan.publishes(event.op) {
+            return Ok(());
+        }
         if let Err(error) = self.publish(&route.channels, facts, None).await {
             return Box::pin(self.divert(error, &facts, Some(plan))).await;
         }
@@ -193,6 +196,10 @@ impl Sink for Outlet<'_> {
         // One that belongs to no transaction only goes before a read.
         if stamp.transaction.xid != 0 {
             self.recent.note_truncate(plan, stamp.transaction.commit);
+            self.make_up_for_truncate(plan);
+        }
+        if documents.is_empty() {
+            return Ok(());
         }
         let (mut first, names) = (Some(stamp), self.ledger.state.topics_of(&plan.topic));
         self.prepare(names.clone()).await?;

@@ -1,27 +1,38 @@
 //! What the outlet does for rows that are read from tables.
 
+use super::channel::Channel;
 use super::{Outlet, Route};
-use crate::change::{Cell, Row};
-use crate::checkpoint::Rows;
-use crate::config::Snapshot;
-use crate::encode::{Facts, Stamp};
+use crate::change::Row;
+use crate::checkpoint::{Backfill, Rows, TableRecord};
+use crate::encode::{Facts, Layout, Stamp};
 use crate::error::{Kind, Result};
-use crate::shape::{Event, Op, Plan};
+use crate::shape::{Event, Op, Operation, Plan};
 
 impl Outlet<'_> {
-    /// A row under a new key has no earlier event that its large values could be taken from.
-    pub(super) fn reread(&mut self, plan: &Plan, row: &[Cell<'_>]) {
-        let wanted = self.attempt.job.settings.snapshot != Snapshot::Never && !plan.key.is_empty();
-        let Some(oid) = plan.oid.filter(|_| wanted) else { return };
-        let columns: Vec<String> =
-            plan.key.iter().map(|&index| plan.columns[index].name.clone()).collect();
-        let rows = self
-            .rereads
-            .entry(oid)
-            .or_insert_with(|| Rows::Listed { columns: columns.clone(), values: Vec::new() });
-        match plan.key.iter().map(|&index| row[index].as_str().map(String::from)).collect() {
-            Some(values) => rows.include(columns, values),
-            None => *rows = Rows::All,
+    /// No flat record can say that all rows are gone, so a comparison finds each and deletes it.
+    pub(super) fn make_up_for_truncate(&mut self, plan: &Plan) {
+        if plan.publishes(Op::Truncate) || !plan.options.asks_for(Operation::Truncate, &plan.output)
+        {
+            return;
+        }
+        let oid = plan.oid.filter(|oid| {
+            let has_key = |record: &TableRecord| !record.key.is_empty();
+            plan.publishes(Op::Delete)
+                && !plan.insert_only
+                && self.ledger.state.tables.get(oid).is_some_and(has_key)
+        });
+        tracing::warn!(
+            "table {} was truncated, which flat rows cannot show; {} topic {}",
+            plan.table,
+            if oid.is_some() {
+                "each of its keys will be deleted from"
+            } else {
+                "its rows stay in"
+            },
+            plan.topic
+        );
+        if let Some(oid) = oid {
+            self.ledger.queue(Backfill { owed: true, ..Backfill::new(oid, Rows::Compare) });
         }
     }
 
@@ -39,22 +50,36 @@ impl Outlet<'_> {
         if channel.document.write_key(&facts, &mut self.draft).is_err() {
             return Ok(!repair);
         }
-        if channel.document.avro_roles().next().is_some() {
+        if channel.document.chooses_topic() || channel.document.avro_roles().next().is_some() {
             match self.address(channel, &facts).await {
                 Err(error) if error.kind() == Kind::Poison => return Ok(!repair),
                 other => drop(other?),
             }
         }
-        let key = self.draft.key().unwrap_or_default();
+        let key = &*self.draft.identity();
         let suspects = route.layout.plan.oid.and_then(|oid| self.recent.suspects.get_mut(&oid));
         Ok((!repair || suspects.is_some_and(|keys| keys.remove(key)))
             && self.recent.overlay(&route.layout.plan, key, row))
     }
 
-    /// Publishes the deletion of a key that no row has.
-    pub async fn delete_key(&mut self, route: &Route, key: &[u8], stamp: &Stamp<'_>) -> Result<()> {
-        let event = Event::bare(Op::Delete);
-        self.publish(&route.channels, Facts { key: Some(key), ..Facts::new(stamp, &event) }, None)
-            .await
+    /// Publishes the deletion of an [identity](crate::encode::Draft::identity) that no row has.
+    pub async fn delete_key(
+        &mut self,
+        route: &Route,
+        mut key: &[u8],
+        stamp: &Stamp<'_>,
+    ) -> Result<()> {
+        let (Layout { plan, documents, .. }, event) = (&route.layout, Event::bare(Op::Delete));
+        if !plan.publishes(Op::Delete) {
+            return Ok(());
+        }
+        let mut channels = &route.channels;
+        let chosen;
+        if let Some(space) = memchr::memchr(b' ', key).filter(|_| !plan.routing.is_empty()) {
+            let topic = self.topic(&String::from_utf8_lossy(&key[..space])).await?;
+            chosen = Channel::all_to(documents, &topic);
+            (channels, key) = (&chosen, &key[space + 1..]);
+        }
+        self.publish(channels, Facts { key: Some(key), ..Facts::new(stamp, &event) }, None).await
     }
 }

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use super::{Counted, Outlet};
 use crate::checkpoint::{Entry, Remedy, TableRecord};
+use crate::encode::Layout;
 use crate::error::{Error, Kind, Result};
-use crate::shape::{Plan, is_pattern};
+use crate::shape::is_pattern;
 
 impl Outlet<'_> {
     pub async fn prepare_side_topics(&mut self) -> Result<()> {
@@ -23,6 +24,10 @@ impl Outlet<'_> {
         names.dedup();
         if names.is_empty() {
             return Ok(());
+        }
+        if names.contains(&self.attempt.job.state_topic) {
+            return Err(Error::operator("events would go to the pipeline's state topic")
+                .with_fix("choose another topic, or check [[topics.routes]]"));
         }
         let existing = self.admin.survey().await?.1;
         for name in &names {
@@ -64,8 +69,8 @@ impl Outlet<'_> {
     }
 
     /// Compacted topics and consumers' tables go by the key's bytes, so those change only on request.
-    pub(super) fn check_key(&mut self, plan: &Plan) -> Result<()> {
-        let key = plan.key_definition();
+    pub(super) fn check_key(&mut self, layout: &Layout) -> Result<()> {
+        let (plan, key) = (&layout.plan, layout.key_definition.clone());
         let Some((oid, record)) =
             plan.oid.and_then(|oid| Some((oid, self.ledger.state.tables.get(&oid)?)))
         else {
