@@ -16,7 +16,7 @@ use crate::checkpoint::{History, Remedy, Slot, Start, State, assess};
 use crate::error::Result;
 use crate::pipeline::Job;
 use crate::postgres::connect::Sql;
-use crate::postgres::{server, slot, survey};
+use crate::postgres::{cursor, server, slot, survey};
 
 #[derive(Default)]
 pub struct Position {
@@ -30,7 +30,8 @@ impl Position {
     pub async fn read(job: &Job, sql: &Sql, broker: Option<&Broker>, report: &mut Report) -> Self {
         let Some(broker) = broker else { return Self::default() };
         let slot = in_time(job.timeout, slot::read(sql, &job.slot)).await;
-        let is_read = matches!(slot, Ok(Some(Slot { active_pid: Some(_), .. })));
+        let is_read = matches!(slot, Ok(Some(Slot { active_pid: Some(_), .. })))
+            || matches!(in_time(job.timeout, cursor::exists(sql, &job.slot)).await, Ok(true));
         Self { slot: Some(slot), state: broker.state(job, is_read, report).await }
     }
 
@@ -71,7 +72,8 @@ impl Position {
             }
             (Start::CreateSlot, ..) => report.ok("slot", format!("{name} will be created")),
             (Start::Adopt(at), ..) => report.ok("slot", format!("{name} will be adopted at {at}")),
-            (Start::Resume { slot, .. }, reader, _) => {
+            (Start::Resume { slot, .. }, ..) => {
+                let reader = survey.find(name).and_then(|listed| listed.slot.active_pid);
                 let running = if reader.is_some() { ", and the pipeline is running" } else { "" };
                 report.ok("slot", format!("{name} at {slot} agrees with the checkpoint{running}"));
             }

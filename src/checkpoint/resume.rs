@@ -31,6 +31,7 @@ pub struct Slot {
     pub safe_wal_size: Option<i64>,
     pub invalidation_reason: Option<String>,
     pub conflicting: Option<bool>,
+    pub two_phase: bool,
     pub failover: bool,
     pub synced: bool,
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::Serialize;
 
-use super::settings::{Auth, Delivery, LogFormat, Origin, Snapshot};
+use super::settings::{Auth, CatchUp, Delivery, LogFormat, Origin, Snapshot};
 use crate::change::Plugin;
 use crate::shape::{Encoding, Format};
 
@@ -138,6 +138,9 @@ pub struct RunFlags {
     /// How its key is written [default: as the value]
     #[arg(long, env = "WALFEED_KEY_ENCODING", ignore_case = true, value_name = "ENCODING")]
     pub key_encoding: Option<Encoding>,
+    /// Whether to read a large backlog through the SQL functions where that is faster [default: auto]
+    #[arg(long, env = "WALFEED_CATCH_UP", ignore_case = true, value_name = "WHEN")]
+    pub catch_up: Option<CatchUp>,
     /// Take over an existing slot that the state topic knows nothing of
     #[arg(long, env = "WALFEED_ADOPT_SLOT", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]

@@ -13,6 +13,6 @@ pub use flags::{CommonFlags, PipelineFlags, RunFlags, SelectionFlags};
 pub use load::load;
 pub use properties::parse_properties;
 pub use settings::{
-    Delivery, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,
+    CatchUp, Delivery, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,
 };
 pub use variables::check_variables;

@@ -39,6 +39,14 @@ pub enum Snapshot {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
+pub enum CatchUp {
+    #[default]
+    Auto,
+    Off,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum Origin {
     #[default]
     Any,
@@ -137,6 +145,7 @@ pub struct Settings {
     pub(super) hash_key_file: Option<PathBuf>,
     pub(super) hash_algorithm: Option<String>,
     pub(super) registry: registry::Settings,
+    pub catch_up: CatchUp,
     pub adopt_slot: bool,
     pub until_caught_up: bool,
     pub dead_letter_topic: Option<String>,

@@ -41,6 +41,7 @@ pub struct Committed<'a> {
 #[derive(Debug)]
 pub(super) struct Facts {
     pub condition: Condition,
+    pub catching_up: bool,
     pub totals: Totals,
     pub commits: Histogram,
     pub topic_events: BTreeMap<String, u64>,
@@ -110,6 +111,7 @@ impl Health {
     pub fn new(pipeline: &str, slot: &str, timeout: Duration) -> Self {
         let facts = Facts {
             condition: Condition::new(timeout, Instant::now()),
+            catching_up: false,
             totals: Totals::default(),
             commits: Histogram::new(COMMIT_BUCKETS),
             topic_events: BTreeMap::new(),
@@ -141,6 +143,7 @@ impl Health {
             facts.totals.failures += 1;
             facts.last_failure = Some((Timestamp::now(), error.into()));
         }
+        facts.catching_up &= phase == Phase::Streaming;
         // These are the leader's to tell.
         if phase == Phase::Standby {
             (facts.tables, facts.reads, facts.rows_finished, facts.position) = Default::default();
@@ -158,6 +161,10 @@ impl Health {
             self.facts().condition.pulse = Instant::now();
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
+    }
+
+    pub fn see_catching_up(&self, catching_up: bool) {
+        self.facts().catching_up = catching_up;
     }
 
     pub fn see_hindrance(&self, hindrance: Option<&Error>) {

@@ -67,6 +67,8 @@ fn condition(facts: &Facts, registry: &mut Registry) {
     let (healthy, leads) = (facts.verdict().healthy, present == Phase::Streaming);
     gauge(registry, "healthy", "Whether this instance streams or stands by, unhindered", healthy);
     gauge(registry, "leader", "Whether this instance is the one that streams", leads);
+    let help = "Whether a backlog is being read through the SQL functions";
+    gauge(registry, "catching_up", help, facts.catching_up);
     counter(registry, "failures", "Attempts that ended in an error", facts.totals.failures);
 }
 

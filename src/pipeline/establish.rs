@@ -12,7 +12,7 @@ use super::tables::Tables;
 use super::translate::Translator;
 use crate::change::Lsn;
 use crate::checkpoint::{Backfill, History, Progress, Rows, Start, Tracker, assess};
-use crate::config::Snapshot;
+use crate::config::{CatchUp, Snapshot};
 use crate::error::{Error, Result};
 use crate::observe::Phase;
 use crate::postgres::connect::{Replication, Sql};
@@ -25,8 +25,6 @@ pub struct Reading<'a> {
     pub translator: Translator<'a, Route>,
     pub tables: Tables,
     pub backfills: Backfills<'a>,
-    /// The server's process.
-    pub pid: i32,
     pub options: Options,
     /// The end of the WAL at the start, by when all its publications existed.
     pub opened_at: Lsn,
@@ -103,17 +101,23 @@ pub async fn establish<'a>(
     }
 
     let opened_at = planner.catalog.position;
-    let (tracker, pid) = (Tracker::new(progress, position, options.clone()), replication.pid());
+    let tracker = Tracker::new(progress, position, options.clone());
     let slot = (job.slot.as_str(), tracker.start());
-    let stream =
+    let mut stream =
         Stream::open(replication, slot, (&options, sql.version()), job.settings.scratch()).await?;
+    // A stream that is soon closed again, or is likely to stop, has no use for a long read ahead.
+    let lasting = provisional_until.is_none() && lessons.stuck_before.is_none();
+    if lasting && job.settings.catch_up == CatchUp::Auto {
+        let source = (job.slot.as_str(), &options, job.settings.scratch());
+        stream.allow_catch_up((&job.connector, sql), source, history.wal_end).await?;
+    }
     tracing::info!("streaming from {position} of slot {} on {}", job.slot, sql.server());
     lessons.has_streamed = true;
     if lessons.stuck_before.is_none() {
         attempt.health.enter(Phase::Streaming, None);
     }
     let translator = Translator::new(&job.settings, (stream, tracker), planner, &options);
-    Ok(Reading { translator, tables, backfills, pid, options, provisional_until, opened_at })
+    Ok(Reading { translator, tables, backfills, options, provisional_until, opened_at })
 }
 
 fn options(

@@ -57,8 +57,6 @@ pub async fn run(mut settings: Settings, name: &str, bounds: Bounds, json: bool)
     planner.check_publications()?;
 
     let reader = connector.connect_beside(&sql).await?;
-    // The server would otherwise decode on after Ctrl-C. Not every system has the setting.
-    let _ = reader.batch_execute("SET client_connection_check_interval = 1000").await;
     let (source, start) = open(&reader, listed, options.plugin).await?;
     let until = server::present(&sql).await?.min(bounds.until.unwrap_or(Lsn(u64::MAX)));
     let look = |progress| {
@@ -141,7 +139,7 @@ async fn choose_feed(
 async fn open(reader: &Sql, listed: &Listed, plugin: Plugin) -> Result<(String, Lsn)> {
     let is_readable =
         listed.slot.active_pid.is_none() && listed.slot.plugin.as_deref() == Some(plugin.name());
-    let name = match slot::copy(reader, &listed.name, plugin).await {
+    let name = match slot::copy(reader, (&listed.name, "walfeed_peek_"), plugin).await {
         Err(error) if error.sqlstate() == Some("53400") && is_readable => listed.name.clone(),
         copy => copy?,
     };

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod connect;
+pub mod cursor;
 pub mod pending;
 pub mod publication;
 pub mod rows;

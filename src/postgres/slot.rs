@@ -33,12 +33,15 @@ pub async fn advance(sql: &Sql, name: &str, to: Lsn) -> Result<Lsn> {
     lsn(sql.query_one(query, &[&name, &to.to_string()]).await?.get(0))
 }
 
-/// Copies a logical slot, even one in use, for as long as the session lasts. Returns the copy's name.
-pub async fn copy(sql: &Sql, name: &str, plugin: Plugin) -> Result<String> {
+/// Copies a logical slot, even one in use, for the session to read for as long as it lasts.
+/// Returns the copy's name, which begins with `prefix`.
+pub async fn copy(sql: &Sql, (name, prefix): (&str, &str), plugin: Plugin) -> Result<String> {
+    // The server would otherwise decode on after the client has gone. Not every system has this.
+    let _ = sql.batch_execute("SET client_connection_check_interval = 1000").await;
     let query = "SELECT slot_name FROM pg_copy_logical_replication_slot(\
-                 $1, ('walfeed_peek_' || pg_backend_pid())::name, true, $2)";
-    let row = sql.query_one(query, &[&name, &plugin.name()]).await;
-    Ok(row.map_err(|error| explain(error.into(), "walfeed_peek"))?.get(0))
+                 $1, ($2::text || pg_backend_pid())::name, true, $3)";
+    let row = sql.query_one(query, &[&name, &prefix, &plugin.name()]).await;
+    Ok(row.map_err(|error| explain(error.into(), prefix.trim_end_matches('_')))?.get(0))
 }
 
 /// The plugin's messages from the slot's position on, which stays where it is. They end with the

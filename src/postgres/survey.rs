@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::connect::Sql;
-use super::from_json;
 use super::server::{WAL_END, lock_key};
+use super::{cursor, from_json};
 use crate::change::{Lsn, Timestamp};
 use crate::checkpoint::Slot;
 use crate::error::{Error, Printable, Result};
@@ -114,7 +114,9 @@ pub async fn survey(sql: &Sql) -> Result<Survey> {
              'oldest_writer', (SELECT to_json(writers) FROM writers ORDER BY age(xid) DESC LIMIT 1)
          )::text"
     );
-    from_json(sql.query_one(&query, &[]).await?.get(0))
+    let mut survey: Survey = from_json(sql.query_one(&query, &[]).await?.get(0))?;
+    survey.credit_cursors();
+    Ok(survey)
 }
 
 /// The cluster's identifier, unless the role is denied it.
@@ -124,6 +126,20 @@ pub async fn system_id(sql: &Sql) -> Option<String> {
 }
 
 impl Survey {
+    /// During a catch-up a slot is read through its cursors, whose process counts as its reader.
+    fn credit_cursors(&mut self) {
+        for at in 0..self.slots.len() {
+            let prefix = cursor::prefix(&self.slots[at].name);
+            let cursor = self.slots.iter().find(|other| other.name.starts_with(&prefix));
+            let found = cursor.map(|cursor| (cursor.slot.active_pid, cursor.reader.clone()));
+            let listed = &mut self.slots[at];
+            if let (None, Some((pid, reader))) = (listed.slot.active_pid, found) {
+                (listed.slot.active_pid, listed.reader) = (pid, reader);
+                listed.unused_seconds = None;
+            }
+        }
+    }
+
     pub fn find(&self, name: &str) -> Option<&Listed> {
         self.slots.iter().find(|listed| listed.name == name)
     }

@@ -14,13 +14,11 @@ const PERIOD: Duration = Duration::from_millis(500);
 
 /// Dropping it ends the task, which closes its half of the connection.
 pub struct Feedback {
-    position: watch::Sender<Confirmable>,
     task: JoinSet<Result<()>>,
 }
 
 impl Feedback {
-    pub fn start(mut writer: StatusWriter, start: Confirmable) -> Self {
-        let (position, mut latest) = watch::channel(start);
+    pub fn start(mut writer: StatusWriter, mut latest: watch::Receiver<Confirmable>) -> Self {
         let mut task = JoinSet::new();
         task.spawn(async move {
             // The reply is a keepalive: it shows that the server lives, and how far it has read.
@@ -36,11 +34,7 @@ impl Feedback {
                 };
             }
         });
-        Self { position, task }
-    }
-
-    pub fn confirm(&self, position: Confirmable) {
-        self.position.send_replace(position);
+        Self { task }
     }
 
     /// Fails if the task has ended, which it never does while all is well.

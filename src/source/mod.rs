@@ -1,7 +1,9 @@
 //! Committed changes and their boundaries, in commit order, whatever form they arrived in.
 
+mod catch_up;
 mod cut;
 mod feedback;
+mod link;
 mod round;
 mod sequence;
 mod spool;

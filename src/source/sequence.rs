@@ -93,6 +93,22 @@ impl Sequencer {
         self.waiting.values().chain(replaying).filter_map(|waiting| waiting.resend_from).min()
     }
 
+    /// Between transactions: every one that committed before this position has been given out.
+    pub fn boundary(&self) -> Option<Lsn> {
+        matches!(self.state, State::Between).then_some(self.position)
+    }
+
+    /// Whether the transaction that has just begun lies before the last boundary.
+    pub fn has_passed(&self, commit: Lsn) -> bool {
+        commit < self.position
+    }
+
+    /// Drops the parts of running transactions, which another session sends from their beginning.
+    pub fn forget_unfinished(&mut self) {
+        self.waiting.clear();
+        self.spooled = 0;
+    }
+
     pub fn decode<'a>(&mut self, change: &'a Encoded) -> Result<Change<'a>> {
         match self.current_decoder().decode(change.lsn, &change.bytes)? {
             Content::Change(change) => Ok(change),
@@ -201,13 +217,7 @@ impl Sequencer {
         let rest = &bytes[if subxid.is_some() { 5 } else { 1 }..];
         self.spooled += waiting.spool.push(lsn, subxid.unwrap_or(*xid), [&bytes[..1], rest]);
         self.scratch.check(self.spooled)?;
-        if waiting.spool.is_due_for_disk() {
-            waiting
-                .spool
-                .move_to_disk(&self.scratch)
-                .map_err(|error| self.scratch.failure(error))?;
-        }
-        Ok(())
+        waiting.spool.spill(&self.scratch)
     }
 
     /// Moves the transaction that is being spooled, if there is one, to those that wait.

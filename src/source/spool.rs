@@ -75,16 +75,28 @@ impl Spool {
         self.buffer.len()
     }
 
-    pub fn is_due_for_disk(&self) -> bool {
-        self.buffer.len() > if self.file.is_some() { BLOCK } else { 16 * BLOCK }
+    /// Writes out what is in memory, if that has become much.
+    pub fn spill(&mut self, scratch: &Scratch) -> Result<()> {
+        if self.buffer.len() <= if self.file.is_some() { BLOCK } else { 16 * BLOCK } {
+            return Ok(());
+        }
+        self.write(scratch).map_err(|error| scratch.failure(error))?;
+        if self.buffer.capacity() > 4 * BLOCK {
+            self.buffer = BytesMut::new();
+        }
+        Ok(())
     }
 
     pub fn move_to_disk(&mut self, scratch: &Scratch) -> io::Result<()> {
+        self.write(scratch).map(|()| self.buffer = BytesMut::new())
+    }
+
+    fn write(&mut self, scratch: &Scratch) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             None => self.file.insert(tempfile::tempfile_in(&scratch.directory)?),
         };
-        file.write_all(&std::mem::take(&mut self.buffer))
+        file.write_all(&self.buffer).map(|()| self.buffer.clear())
     }
 
     /// Leaves what a subtransaction did out of the replay.

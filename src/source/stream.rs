@@ -1,27 +1,23 @@
-//! A slot's stream: START_REPLICATION, and the pace at which it is read.
-//!
-//! The server makes one `send` for each message, and that is what limits a slot. A reader that
-//! waits on the socket is woken for each one. So while there is a backlog, this one pauses and
-//! then takes everything at once, which turns those sends into cheap appends.
+//! A slot's stream: its committed transactions, from START_REPLICATION or from a catch-up.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use postgres_protocol::escape::escape_identifier;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
-use super::feedback::Feedback;
+use super::catch_up::CatchUp;
+use super::link::Link;
 use super::sequence::{Sequencer, Step};
 use super::spool::Scratch;
 use crate::change::{Lsn, Plugin, Timestamp};
 use crate::checkpoint::Confirmable;
 use crate::error::{Error, Result};
-use crate::postgres::connect::{Frame, FrameReader, Replication};
+use crate::postgres::connect::{Frame, Replication, Sql};
+use crate::postgres::session::Connector;
 
 /// The server sends this long after a commit only when it works through a backlog.
 const BACKLOG_AGE_MICROS: i64 = 200_000;
-/// A read of this size means that the socket had filled up.
-const FULL_READ: usize = 768 << 10;
-const PAUSE: Duration = Duration::from_millis(10);
 
 /// What the plugin is asked for, as far as that decides which changes it sends.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,26 +48,26 @@ impl Options {
         options
     }
 
-    fn command(&self, slot: &str, version: u32) -> String {
+    /// The server begins at `start` or at the slot's position, whichever is later.
+    pub(super) fn command(&self, slot: &str, start: Lsn, version: u32) -> String {
         // The replication grammar has no backslash escapes.
         let quote =
             |(name, value): (_, String)| format!("\"{name}\" '{}'", value.replace('\'', "''"));
         let options: Vec<_> = self.arguments(version).into_iter().map(quote).collect();
         let (slot, options) = (escape_identifier(slot), options.join(", "));
-        format!("START_REPLICATION SLOT {slot} LOGICAL 0/0 ({options})")
+        format!("START_REPLICATION SLOT {slot} LOGICAL {start} ({options})")
     }
 }
 
 pub struct Stream {
-    reader: FrameReader,
-    feedback: Feedback,
+    /// None while a catch-up stands in for it.
+    link: Option<Link>,
+    catch_up: Option<CatchUp>,
+    confirmed: watch::Sender<Confirmable>,
     sequencer: Sequencer,
     commit_time: Timestamp,
-    /// The latest message was sent long after its commit.
-    late: bool,
-    last_read: usize,
-    /// When the wait began that the server has not ended yet.
-    silent_since: Option<Instant>,
+    /// The current transaction was given out before, by the link or a chunk.
+    repeats: bool,
 }
 
 impl Stream {
@@ -82,74 +78,110 @@ impl Stream {
         (options, version): (&Options, u32),
         scratch: Scratch,
     ) -> Result<Self> {
-        let (reader, writer) = connection.start(&options.command(slot, version)).await?;
+        let (pid, confirmed) = (connection.pid(), watch::Sender::new(start));
+        let halves = connection.start(&options.command(slot, Lsn(0), version)).await?;
         Ok(Self {
-            reader,
-            feedback: Feedback::start(writer, start),
+            link: Some(Link::new(halves, pid, confirmed.subscribe())),
+            catch_up: None,
+            confirmed,
             sequencer: Sequencer::new(options.plugin, start.lsn(), scratch),
             commit_time: Timestamp::default(),
-            late: false,
-            last_read: 0,
-            silent_since: None,
+            repeats: false,
         })
+    }
+
+    /// Lets a large backlog be read through the SQL functions, on the server that `session` is on.
+    pub async fn allow_catch_up(
+        &mut self,
+        session: (&Connector, &Sql),
+        source: (&str, &Options, Scratch),
+        wal_end: Lsn,
+    ) -> Result<()> {
+        let confirmed = self.confirmed.subscribe();
+        self.catch_up = Some(CatchUp::new(session, source, confirmed, wal_end).await?);
+        Ok(())
     }
 
     /// The next step that needs no waiting.
     pub fn step(&mut self) -> Result<Option<Step>> {
         loop {
-            if let Some(step) = self.sequencer.pop()? {
-                return Ok(Some(step));
-            }
-            let step = match self.reader.buffered()? {
-                None => return Ok(None),
-                Some(Frame::Data { lsn, sent, bytes }) => {
-                    let step = self.sequencer.push(lsn, bytes)?;
-                    if let Some(Step::Begin(transaction)) = &step {
-                        self.commit_time =
-                            if transaction.xid == 0 { sent } else { transaction.time };
-                    }
-                    if step.is_some() {
-                        self.late = sent.0.saturating_sub(self.commit_time.0) > BACKLOG_AGE_MICROS;
-                    }
-                    step
-                }
-                Some(Frame::Keepalive { wal_end, .. }) => self.sequencer.keepalive(wal_end),
-                Some(Frame::Warning(warning)) if drops_changes(&warning) => return Err(warning),
-                Some(Frame::Warning(warning)) => {
-                    tracing::warn!("PostgreSQL warns: {warning}");
-                    None
-                }
+            let step = match self.sequencer.pop()? {
+                None => match self.frame()? {
+                    None => return Ok(None),
+                    Some(frame) => self.take(frame)?,
+                },
+                step => step,
             };
-            if step.is_some() {
-                return Ok(step);
+            if let Some(Step::Begin(transaction)) = &step {
+                self.repeats = self.link.is_none() && self.sequencer.has_passed(transaction.commit);
+            }
+            match step {
+                Some(Step::Commit { .. }) if self.repeats => self.repeats = false,
+                Some(_) if !self.repeats => return Ok(step),
+                _ => {}
+            }
+        }
+    }
+
+    fn frame(&mut self) -> Result<Option<Frame>> {
+        match &mut self.catch_up {
+            Some(catch_up) => catch_up.frame(&mut self.link, &mut self.sequencer),
+            None => self.link.as_mut().map_or(Ok(None), |link| link.reader.buffered()),
+        }
+    }
+
+    fn take(&mut self, frame: Frame) -> Result<Option<Step>> {
+        match frame {
+            Frame::Data { lsn, sent, bytes } => {
+                let step = self.sequencer.push(lsn, bytes)?;
+                if let Some(Step::Begin(transaction)) = &step {
+                    self.commit_time = if transaction.xid == 0 { sent } else { transaction.time };
+                }
+                if let (Some(_), Some(link)) = (&step, &mut self.link) {
+                    link.late = sent.0.saturating_sub(self.commit_time.0) > BACKLOG_AGE_MICROS;
+                }
+                Ok(step)
+            }
+            Frame::Keepalive { wal_end, .. } => Ok(self.sequencer.keepalive(wal_end)),
+            Frame::Warning(warning) if drops_changes(&warning) => Err(warning),
+            Frame::Warning(warning) => {
+                tracing::warn!("PostgreSQL warns: {warning}");
+                Ok(None)
             }
         }
     }
 
     /// Whether more is likely to follow at once.
     pub fn is_behind(&self) -> bool {
-        self.late || self.last_read >= FULL_READ
+        self.link.as_ref().is_none_or(Link::is_behind)
     }
 
     /// Waits for more of the stream, for at most `patience`. Cancel-safe.
-    pub async fn wait(&mut self, mut patience: Duration) -> Result<()> {
-        if self.is_behind() {
-            patience = patience.min(PAUSE);
-            if self.last_read < FULL_READ {
-                tokio::time::sleep(PAUSE).await;
-            }
+    pub async fn wait(&mut self, patience: Duration) -> Result<()> {
+        match (self.catch_up.as_mut().and_then(CatchUp::awaited), &mut self.link) {
+            (Some(news), _) => tokio::time::timeout(patience, news).await.unwrap_or(Ok(())),
+            (None, Some(link)) => link.wait(patience).await,
+            (None, None) => Ok(()),
         }
-        self.silent_since.get_or_insert_with(Instant::now);
-        match tokio::time::timeout(patience, self.reader.fill()).await {
-            Ok(read) => (self.last_read, self.silent_since) = (read?, None),
-            Err(_) => (self.last_read, self.late) = (0, false),
-        }
-        self.feedback.check()
     }
 
-    /// How long the server has been waited for in vain.
+    /// How long the server has been waited for in vain. A catch-up keeps its own time limits.
     pub fn silence(&self) -> Duration {
-        self.silent_since.map_or(Duration::ZERO, |since| since.elapsed())
+        self.link.as_ref().map_or(Duration::ZERO, Link::silence)
+    }
+
+    /// The server process that sends the stream. There is none during a catch-up.
+    pub fn sender(&self) -> Option<i32> {
+        self.link.as_ref().map(|link| link.pid)
+    }
+
+    pub fn see_wal_end(&mut self, wal_end: Lsn) {
+        self.catch_up.iter_mut().for_each(|catch_up| catch_up.see_wal_end(wal_end));
+    }
+
+    /// No more steps are wanted, and what is confirmed should reach the server promptly.
+    pub fn wind_down(&self) {
+        self.catch_up.iter().filter(|_| self.link.is_none()).for_each(CatchUp::hurry_back);
     }
 
     /// The furthest position that may be confirmed without losing a prepared transaction.
@@ -158,7 +190,7 @@ impl Stream {
     }
 
     pub fn confirm(&self, position: Confirmable) {
-        self.feedback.confirm(position);
+        self.confirmed.send_replace(position);
     }
 }
 

@@ -248,7 +248,10 @@ impl<'a, 'o> Flow<'a, 'o> {
     /// Acts on what the watchers have found.
     async fn look_around(&mut self) -> Result<()> {
         let (catalog, state) = {
-            let mut sightings = self.sightings.borrow_mut();
+            let (mut sightings, stream) =
+                (self.sightings.borrow_mut(), &mut self.reading.translator.stream);
+            sightings.vitals.iter().for_each(|vitals| stream.see_wal_end(vitals.wal_end));
+            self.attempt.health.see_catching_up(stream.sender().is_none());
             (sightings.catalog.take(), sightings.state.take())
         };
         if let Some((catalog, began)) = catalog {
@@ -299,15 +302,15 @@ impl<'a, 'o> Flow<'a, 'o> {
 
     /// The server answers every status update, unless it is deep in a transaction with nothing to send.
     fn check_alive(&self) -> Result<()> {
-        let timeout = self.attempt.job.timeout;
-        if self.reading.translator.stream.silence() < timeout {
+        let (timeout, stream) = (self.attempt.job.timeout, &self.reading.translator.stream);
+        if stream.silence() < timeout {
             self.attempt.health.beat();
             return Ok(());
         }
         let working = self.sightings.borrow().vitals.as_ref().is_some_and(|vitals| {
             let on_the_socket =
                 |wait: &str| wait.starts_with("WalSender") || wait.starts_with("Client");
-            vitals.slot.as_ref().is_some_and(|slot| slot.active_pid == Some(self.reading.pid))
+            vitals.slot.as_ref().is_some_and(|slot| slot.active_pid == stream.sender())
                 && !vitals.waits_for.as_deref().is_some_and(on_the_socket)
         });
         if working { Ok(()) } else { Err(silent(self.sql, timeout)) }
@@ -315,6 +318,7 @@ impl<'a, 'o> Flow<'a, 'o> {
 
     /// Commits, and waits until the server has taken the confirmation in.
     async fn finish(&mut self) -> Result<()> {
+        self.reading.translator.stream.wind_down();
         self.reading.backfills.end(self.outlet).await;
         self.commit().await?;
         let (job, began) = (self.attempt.job, Instant::now());

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::{Pin, pin};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::{fmt, io};
 
@@ -26,6 +27,7 @@ pub struct Sql {
     // Declared, and so dropped, before `ended`: the task then finds a goodbye to send.
     client: Client,
     ended: watch::Receiver<Option<Error>>,
+    warning: Arc<OnceLock<Error>>,
     server: Server,
     version: u32,
     parameters: HashMap<String, String>,
@@ -47,8 +49,10 @@ impl Sql {
         let (client, connection) = config.connect_raw(handover, NoTls).await?;
 
         let (end, ended) = watch::channel(None);
+        let warning = Arc::new(OnceLock::new());
+        let running = run(connection, warning.clone());
         tokio::spawn(async move {
-            let mut running = pin!(run(connection));
+            let mut running = pin!(running);
             tokio::select! {
                 biased;
                 // One last turn says goodbye if that takes no waiting, and spares the server's log.
@@ -56,7 +60,7 @@ impl Sql {
                 why = &mut running => drop(end.send(Some(why))),
             }
         });
-        Ok(Self { client, ended, server, version, parameters })
+        Ok(Self { client, ended, warning, server, version, parameters })
     }
 
     pub fn server(&self) -> &Server {
@@ -71,6 +75,11 @@ impl Sql {
     /// A setting as the server reported it at start-up, such as `server_encoding`.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.parameters.get(name).map(String::as_str)
+    }
+
+    /// The first warning of the session. One is known before the answer that follows it.
+    pub fn first_warning(&self) -> Option<Error> {
+        self.warning.get().cloned()
     }
 
     /// Waits until the connection has ended, and says why. It is cancel-safe.
@@ -97,10 +106,19 @@ impl fmt::Debug for Sql {
     }
 }
 
-async fn run(mut connection: Connection<Handover, NoTlsStream>) -> Error {
+async fn run(
+    mut connection: Connection<Handover, NoTlsStream>,
+    warning: Arc<OnceLock<Error>>,
+) -> Error {
     loop {
         match poll_fn(|context| connection.poll_message(context)).await {
-            Some(Ok(AsyncMessage::Notice(notice))) => Report::from(&notice).log(),
+            Some(Ok(AsyncMessage::Notice(notice))) => {
+                let report = Report::from(&notice);
+                if report.is_warning {
+                    warning.get_or_init(|| Report::from(&notice).into());
+                }
+                report.log();
+            }
             Some(Ok(_)) => {}
             Some(Err(error)) => return error.into(),
             None => return failure::closed(),
