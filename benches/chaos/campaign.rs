@@ -10,11 +10,18 @@ use crate::support::*;
 use crate::world::{LONGEST_PAUSE, World};
 use crate::{faults, journal, workload};
 
+/// What walfeed logs at the two switches.
+const LEAVES: &str = "catching up on";
+const RETURNS: &str = "back on the stream";
+
 #[derive(Default)]
 pub struct Tally {
     kinds: BTreeMap<Kind, Count>,
     backfills: usize,
     during_reads: usize,
+    /// How many faults were meant to fall on a catch-up, and how many of all did.
+    catch_up_cues: usize,
+    during_catch_ups: usize,
     longest_wait: Duration,
     elapsed: Duration,
 }
@@ -53,7 +60,12 @@ pub fn run(world: &'static World, plan: &[Fault]) -> Tally {
                 });
             }
         }
+        if fault.cue == Cue::CatchUp && world.options.catches_up() {
+            tally.catch_up_cues += 1;
+            provoke_catch_up(world);
+        }
         thread::sleep(fault.delay);
+        tally.during_catch_ups += usize::from(world.fleet.is_catching_up());
 
         let count = tally.kinds.entry(fault.kind).or_default();
         count.struck += 1;
@@ -76,6 +88,19 @@ pub fn run(world: &'static World, plan: &[Fault]) -> Tally {
     Tally { elapsed: started.elapsed(), ..tally }
 }
 
+/// A fault that is not over yet may spoil a try, and so may a stretch of WAL that does not suit.
+fn provoke_catch_up(world: &World) {
+    eventually_within(LONGEST_PAUSE, "a catch-up to begin", || {
+        world.fleet.while_stopped(|| workload::write_backlog(world));
+        let written = journal::now();
+        eventually_within(LONGEST_PAUSE, "the backlog to be read", || {
+            world.fleet.assert_sound();
+            let begun = world.fleet.is_catching_up();
+            (begun || world.consumer.latest_commit() > written).then_some(begun)
+        })
+    });
+}
+
 /// A fault that is not over yet may keep the request from being recorded.
 fn request_backfill(world: &World, tally: &mut Tally) -> bool {
     let flags = workload::BACKFILLS[tally.backfills % workload::BACKFILLS.len()];
@@ -85,6 +110,14 @@ fn request_backfill(world: &World, tally: &mut Tally) -> bool {
     assert!(matches!(status.code(), Some(0 | 1)), "{}", request.log());
     tally.backfills += usize::from(status.success());
     status.success()
+}
+
+impl Tally {
+    /// Whether the run went through the switches that it was meant to.
+    pub fn covers_catch_ups(&self) -> bool {
+        let struck = self.during_catch_ups > 0 && journal::count(RETURNS) > 0;
+        self.catch_up_cues < 2 || struck
+    }
 }
 
 impl fmt::Display for Tally {
@@ -104,11 +137,15 @@ impl fmt::Display for Tally {
         writeln!(
             f,
             "\n{} s; the longest wait for progress was {:.1} s\n\
-             {} backfills; {} faults came within half a second of a row read from a table",
+             {} backfills; {} faults came within half a second of a row read from a table\n\
+             {} catch-ups, {} returns to the stream; {} faults came during one",
             self.elapsed.as_secs(),
             self.longest_wait.as_secs_f32(),
             self.backfills,
-            self.during_reads
+            self.during_reads,
+            journal::count(LEAVES),
+            journal::count(RETURNS),
+            self.during_catch_ups
         )
     }
 }

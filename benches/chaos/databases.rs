@@ -40,6 +40,7 @@ impl Databases {
             .setting("logical_decoding_work_mem", "64kB")
             .start();
         let db = primary.database();
+        db.superuser().execute("GRANT EXECUTE ON FUNCTION pg_log_standby_snapshot TO PUBLIC");
         let standby = standby_of(&primary);
         let proxies = [Proxy::to(primary.port()), Proxy::to(standby.port())];
         proxies.iter().for_each(slow_down_copy);
@@ -104,7 +105,7 @@ fn standby_of(primary: &Postgres) -> Postgres {
     primary.standby().physical_slot(primary, STANDBY_SLOT).start()
 }
 
-/// Holds table reads to 500 kB/s, so that faults can fall inside them however fast the build is.
+/// Holds table reads and the chunks of a catch-up to 500 kB/s, so that faults can fall inside them however fast the build is.
 fn slow_down_copy(proxy: &Proxy) {
     let readers = Arc::new(Mutex::new(HashSet::new()));
     proxy.intercept(move |connection, direction| {

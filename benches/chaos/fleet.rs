@@ -78,6 +78,14 @@ impl Fleet {
         self.unharmed().any(|instance| instance.leads())
     }
 
+    pub fn is_catching_up(&self) -> bool {
+        let metrics =
+            |instance: MutexGuard<'_, Instance>| try_http_get(&instance.http, "/metrics").ok();
+        self.unharmed()
+            .filter_map(metrics)
+            .any(|(_, text)| text.contains("\nwalfeed_catching_up 1"))
+    }
+
     /// The leader, or while there is none, an instance that may be about to lead.
     pub fn victim(&self) -> MutexGuard<'_, Instance> {
         eventually("an instance to strike", || {

@@ -38,6 +38,11 @@ pub fn collect(pid: u32) {
     }
 }
 
+/// How many lines hold `text`, of the processes that have ended.
+pub fn count(text: &str) -> usize {
+    LINES.lock().unwrap().iter().filter(|line| line.contains(text)).count()
+}
+
 pub fn save(seed: u64) -> PathBuf {
     let running: Vec<_> = FOLLOWED.lock().unwrap().keys().copied().collect();
     running.into_iter().for_each(collect);

@@ -44,6 +44,12 @@ struct Options {
     flags: Vec<String>,
 }
 
+impl Options {
+    fn catches_up(&self) -> bool {
+        !self.flags.join("=").contains("--catch-up=off")
+    }
+}
+
 fn main() -> ExitCode {
     let options = Options::parse();
     journal::save_and_exit_on_panic(options.seed);
@@ -63,7 +69,7 @@ fn main() -> ExitCode {
     let findings = check::everything(&world.databases.session(), &world.consumer);
     println!("\n{tally}\n{findings}");
     let agreed = options.stream_only || world.verify_agrees(findings.tables_are_equal());
-    let passed = findings.is_clean() && agreed;
+    let passed = findings.is_clean() && agreed && tally.covers_catch_ups();
     println!("log: {}", journal::save(options.seed).display());
     println!("verdict: {}", if passed { "PASS" } else { "FAIL" });
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }

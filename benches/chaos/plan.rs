@@ -106,6 +106,8 @@ pub enum Cue {
     Request,
     /// That, and then its first rows have arrived. The first fault has the initial snapshot's.
     Rows,
+    /// There has been progress, then a backlog, and now that is being read through SQL.
+    CatchUp,
 }
 
 /// Every kind comes once before any comes twice.
@@ -122,6 +124,7 @@ pub fn from_seed(seed: u64, count: usize) -> Vec<Fault> {
         let (cue, longest_delay) = match rng.random_range(0..100) {
             _ if index == 0 || index % 30 == 10 => (Cue::Rows, 20),
             _ if index % 30 == 25 => (Cue::Request, 1000),
+            _ if index % 10 == 3 => (Cue::CatchUp, 500),
             0..35 => (Cue::Overlap, 500),
             _ => (Cue::Progress, 100),
         };

@@ -29,6 +29,9 @@ pub const BACKFILLS: [&[&str]; 5] = [
     &["--table", "public.accounts", "--table", "public.documents"],
 ];
 
+/// The server logs one only every 15 s, which is too far apart for chunks as small as a run's.
+const RESTART_POINT: &str = "SELECT pg_log_standby_snapshot()";
+
 static STOP: AtomicBool = AtomicBool::new(false);
 
 pub fn create_tables(db: &Session) {
@@ -51,6 +54,16 @@ pub fn load_before_the_slot(db: &Session) {
 
 pub fn write_last_entry(db: &Session) {
     db.execute("INSERT INTO ledger (memo) VALUES ('closing')");
+}
+
+/// About a megabyte of WAL, or what of it the server is there for. With the least
+/// `logical_decoding_work_mem`, that is eight chunks of a catch-up.
+pub fn write_backlog(world: &World) {
+    let Ok(db) = world.databases.try_session() else { return };
+    for _ in 0..100 {
+        let entries = "INSERT INTO ledger (memo) SELECT 'backlog' FROM generate_series(1, 25)";
+        let _ = db.try_query(entries).and_then(|_| db.try_query(RESTART_POINT));
+    }
 }
 
 pub struct Writers(Vec<JoinHandle<()>>);
@@ -99,7 +112,8 @@ fn transaction(rng: &mut StdRng, stream_only: bool) -> String {
     let body = format!("large_text({})", 3 + amount / 2);
     let sweep = format!("UPDATE accounts SET note = 'swept' WHERE id BETWEEN {to} AND {to} + 400");
     match rng.random_range(0..1000) {
-        0..480 => format!("{transfer}; {entry}"),
+        0..50 => RESTART_POINT.into(),
+        50..480 => format!("{transfer}; {entry}"),
         480..500 => format!("{entry}; SELECT pg_sleep(0.3); {transfer}"),
         500..590 => format!("UPDATE accounts SET id = -id {}; {transfer}", row(from)),
         590..690 => format!(

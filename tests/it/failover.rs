@@ -1,6 +1,6 @@
 //! Following the database to a new primary.
 
-mod standby;
+pub mod standby;
 
 use crate::support::*;
 

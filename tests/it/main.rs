@@ -6,6 +6,7 @@ mod support;
 #[cfg(feature = "aws")]
 mod aws;
 mod bad_input;
+mod catch_up;
 mod check;
 mod configuration_docs;
 mod connecting;

@@ -59,5 +59,6 @@ pub use registry::{REGISTRY_PATH, Registry};
 pub use replay::replay;
 pub use scratch::{Scratch, free_port, unique_name};
 pub use session::{Session, Sql};
+pub use tamper::Valve;
 pub use wait::{PATIENCE, eventually, eventually_within, throughout};
 pub use walfeed::{Invocation, Walfeed};

@@ -93,6 +93,7 @@ impl<'a, 'o> Flow<'a, 'o> {
                 busy =
                     self.reading.backfills.turn(&mut self.reading.translator, self.outlet).await?;
             }
+            self.mind_backlog();
             let dry = self.take_steps().await.inspect_err(|error| self.note_stuck(error, 1))?;
             let between = self.is_between();
             if shutdown.is_urgent()
@@ -135,6 +136,13 @@ impl<'a, 'o> Flow<'a, 'o> {
         self.attempt.health.beat();
         tokio::task::yield_now().await;
         Ok(())
+    }
+
+    /// Tells the stream how far behind it is, and the metrics what it makes of that.
+    fn mind_backlog(&mut self) {
+        let stream = &mut self.reading.translator.stream;
+        self.sightings.borrow().vitals.iter().for_each(|vitals| stream.see_wal_end(vitals.wal_end));
+        self.attempt.health.see_catching_up(stream.sender().is_none());
     }
 
     fn holds_at(&self) -> Option<Lsn> {
@@ -248,10 +256,7 @@ impl<'a, 'o> Flow<'a, 'o> {
     /// Acts on what the watchers have found.
     async fn look_around(&mut self) -> Result<()> {
         let (catalog, state) = {
-            let (mut sightings, stream) =
-                (self.sightings.borrow_mut(), &mut self.reading.translator.stream);
-            sightings.vitals.iter().for_each(|vitals| stream.see_wal_end(vitals.wal_end));
-            self.attempt.health.see_catching_up(stream.sender().is_none());
+            let mut sightings = self.sightings.borrow_mut();
             (sightings.catalog.take(), sightings.state.take())
         };
         if let Some((catalog, began)) = catalog {

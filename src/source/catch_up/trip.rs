@@ -94,7 +94,8 @@ impl Task {
             () = self.ordered(|orders| orders.hurry.then_some(())) => Ok(()),
         };
         let Some(end) = end else {
-            let held_back = || Error::transient("too little can be read yet; a standby may be behind");
+            let held_back =
+                || Error::transient("too little can be read yet; a standby may be behind");
             return self.end(Err(outcome.err().unwrap_or_else(held_back)));
         };
         self.end(outcome);

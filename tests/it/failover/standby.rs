@@ -27,7 +27,7 @@ fn create_slot(primary: &Database, command: Invocation) {
 }
 
 /// Returns false where the server is too old, having seen walfeed say so.
-fn set_up(primary: &Database, pipeline: &Pipeline) -> bool {
+pub fn set_up(primary: &Database, pipeline: &Pipeline) -> bool {
     if Postgres::version() < 16 {
         pipeline.refuses_to_run(FLAGS, "decoding there needs PostgreSQL 16");
         return false;
