@@ -13,7 +13,8 @@ use tokio::time::timeout;
 
 use super::Terms;
 use super::policy::{
-    CHUNKS, CURSORS, Departure, LARGEST_MESSAGE, LONGEST_CALL, LONGEST_WAIT, SPARE_SLOTS, Tally,
+    CHUNKS, CURSORS, Departure, LARGEST_MESSAGE, LONGEST_CALL, LONGEST_WAIT, SPARE_SLOTS, Span,
+    Tally,
 };
 use crate::change::{Lsn, Timestamp};
 use crate::checkpoint::Slot;
@@ -52,19 +53,19 @@ fn refusal<T>(reason: impl Into<String>) -> Result<T> {
 pub async fn fetch(
     terms: &Terms,
     sql: &Sql,
-    Departure { from, sample }: Departure,
+    departure: Departure,
     mut deliver: impl FnMut(Chunk),
 ) -> Result<()> {
-    let (slot, mut idle) = terms.in_time(open_cursors(terms, sql, from)).await?;
+    let (slot, mut idle) = terms.in_time(open_cursors(terms, sql, departure)).await?;
     // The stream has gone on meanwhile, and may have confirmed a later position.
-    let mut from = idle.iter().map(|cursor| cursor.position).fold(from, Lsn::max);
+    let mut from = idle.iter().map(|cursor| cursor.position).fold(departure.from, Lsn::max);
     let room = Arc::new(Semaphore::new(CHUNKS));
-    let fetcher = Fetcher { terms, failover: slot.failover, sample, room };
+    let fetcher = Fetcher { terms, departure, failover: slot.failover, room };
     let mut running = FuturesOrdered::new();
     loop {
         while let Some(cursor) = idle.pop() {
             let horizon = terms.in_time(cursor::horizon(&cursor.sql, slot.failover)).await?;
-            if let Some(until) = terms.span.chunk_end(from, horizon) {
+            if let Some(until) = departure.span.chunk_end(from, horizon) {
                 running.push_back(fetcher.chunk(cursor, from, until));
                 from = until;
             }
@@ -76,8 +77,12 @@ pub async fn fetch(
     }
 }
 
-async fn open_cursors(terms: &Terms, sql: &Sql, from: Lsn) -> Result<(Slot, Vec<Cursor>)> {
-    let (host, span) = (terms.recognize(sql).await?, terms.span);
+async fn open_cursors(
+    terms: &Terms,
+    sql: &Sql,
+    Departure { from, span, .. }: Departure,
+) -> Result<(Slot, Vec<Cursor>)> {
+    let host = terms.recognize(sql).await?;
     let slot = slot::read(sql, &terms.slot).await?.unwrap_or_default();
     if !host.advances_safely() {
         return refusal("this minor release of PostgreSQL cannot advance a slot safely");
@@ -94,7 +99,7 @@ async fn open_cursors(terms: &Terms, sql: &Sql, from: Lsn) -> Result<(Slot, Vec<
     {
         return refusal("too little is left of max_slot_wal_keep_size");
     }
-    check_reach(terms, slot.restart_lsn.unwrap_or_default(), from)?;
+    check_reach(span, slot.restart_lsn.unwrap_or_default(), from)?;
     let open = async || {
         let session = terms.connector.connect_beside(sql).await?;
         terms.recognize(&session).await?;
@@ -107,8 +112,8 @@ async fn open_cursors(terms: &Terms, sql: &Sql, from: Lsn) -> Result<(Slot, Vec<
     Ok((slot, cursors))
 }
 
-fn check_reach(terms: &Terms, restart: Lsn, position: Lsn) -> Result<()> {
-    if terms.span.is_far(restart, position) {
+fn check_reach(span: Span, restart: Lsn, position: Lsn) -> Result<()> {
+    if span.is_far(restart, position) {
         return refusal(format!("restart_lsn is far behind, at {restart}"));
     }
     Ok(())
@@ -116,8 +121,8 @@ fn check_reach(terms: &Terms, restart: Lsn, position: Lsn) -> Result<()> {
 
 struct Fetcher<'a> {
     terms: &'a Terms,
+    departure: Departure,
     failover: bool,
-    sample: Tally,
     room: Arc<Semaphore>,
 }
 
@@ -132,16 +137,16 @@ impl Fetcher<'_> {
     }
 
     async fn fill(&self, cursor: &mut Cursor, from: Lsn, until: Lsn) -> Result<Spool> {
-        let Terms { span, scratch, .. } = self.terms;
+        let (Departure { span, sample, .. }, scratch) = (self.departure, &self.terms.scratch);
         cursor.skip_to(from).await?;
-        check_reach(self.terms, cursor.restart, from)?;
+        check_reach(span, cursor.restart, from)?;
         // One more share is for a transaction that waits for its commit.
         let limit = span.largest_chunk().min(scratch.limit / (CHUNKS as u64 + 1));
         let arguments = self.terms.whole_transactions().arguments(cursor.sql.version());
         let (mut spool, mut tally) = (Spool::default(), Tally::default());
         // The row limit may end a call early, and then the cursor stands before `until`.
         while cursor.position < until {
-            let rows = span.rows(if tally.messages == 0 { self.sample } else { tally });
+            let rows = span.rows(if tally.messages == 0 { sample } else { tally });
             let keep = |lsn, message: &[u8]| {
                 tally.add(message);
                 spool.push(lsn, 0, [message, &[]]);

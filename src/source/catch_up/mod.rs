@@ -40,7 +40,6 @@ struct Terms {
     host: Host,
     slot: String,
     options: Options,
-    span: Span,
     scratch: Scratch,
     confirmed: watch::Receiver<Confirmable>,
 }
@@ -92,7 +91,7 @@ impl CatchUp {
         let policy = Policy::new(span, confirmed.borrow().lsn(), wal_end);
         let (connector, server) = (connector.clone(), sql.server().clone());
         let (slot, options) = (slot.to_owned(), options.clone());
-        let terms = Terms { connector, server, host, slot, options, span, scratch, confirmed };
+        let terms = Terms { connector, server, host, slot, options, scratch, confirmed };
         Ok(Self { terms: Arc::new(terms), policy, trip: None, chunk: None, waits: false })
     }
 

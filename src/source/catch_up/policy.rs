@@ -20,7 +20,9 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// Each cursor would hold a few copies of a larger message.
 pub const LARGEST_MESSAGE: u64 = 4 << 20;
 
+/// Either is about a second's work for the server. Shorter calls mostly read the same WAL again.
 const LONGEST_SPAN: u64 = 128 << 20;
+const SPAN_MESSAGES: u64 = 400_000;
 /// Cursors read the WAL more than once, to save on each message. With more WAL than this for a
 /// message, as in a huge transaction or among other databases' changes, that is a loss.
 const WAL_PER_MESSAGE: u64 = 4096;
@@ -53,8 +55,12 @@ pub struct Span(u64);
 impl Span {
     /// It follows what the server lets a decoding process use, so a small server gets small calls.
     pub fn new(decoding_memory: u64) -> Span {
-        let span = std::env::var("SPAN").map_or(LONGEST_SPAN, |v| v.parse::<u64>().unwrap() << 20);
-        Span(if std::env::var("SPAN").is_ok() { span } else { span.min(2 * decoding_memory) })
+        Span(LONGEST_SPAN.min(2 * decoding_memory))
+    }
+
+    /// Small changes take the server longer, for the same WAL.
+    fn fitted_to(self, sample: Tally, wal: u64) -> Span {
+        Span(self.0.min(wal.saturating_mul(SPAN_MESSAGES) / sample.messages.max(1)))
     }
 
     pub fn bytes(self) -> u64 {
@@ -68,7 +74,7 @@ impl Span {
 
     /// The row limit of a call, if its messages are like those of `sample`.
     pub fn rows(self, sample: Tally) -> u64 {
-        (2 * self.0 * sample.messages / sample.bytes.max(1)).clamp(1, self.0 / 16)
+        (2 * self.0 * sample.messages / sample.bytes.max(1)).clamp(1, 2 * SPAN_MESSAGES)
     }
 
     /// Whether reading up to `position` again, as each call does, costs more than the call gains.
@@ -91,6 +97,7 @@ impl Span {
 pub struct Departure {
     /// The stream goes on until here, which gives the cursors time for their first chunks.
     pub from: Lsn,
+    pub span: Span,
     pub sample: Tally,
 }
 
@@ -114,18 +121,19 @@ impl Policy {
 
     /// To be asked between transactions.
     pub fn decide(&mut self, position: Lsn) -> Option<Departure> {
-        let (span, wal) = (self.span.0, position.bytes_since(self.sampled_from));
-        if wal < span / 16 {
+        let wal = position.bytes_since(self.sampled_from);
+        if wal < self.span.0 / 16 {
             return None;
         }
         let sample = std::mem::take(&mut self.sample);
         self.sampled_from = position;
-        let lead = std::env::var("LEAD").map_or(span / 2, |v| v.parse::<u64>().unwrap() << 20);
+        let span = self.span.fitted_to(sample, wal);
+        let from = Lsn(position.0 + span.0 / 2);
         let pays = position >= self.rests_until
-            && self.wal_end.bytes_since(position) >= lead + span
+            && self.wal_end.bytes_since(from) >= span.0
             && !sample.is_sparse_in(wal)
             && sample.bytes <= GROWTH / 2 * wal;
-        pays.then_some(Departure { from: Lsn(position.0 + lead), sample })
+        pays.then_some(Departure { from, span, sample })
     }
 
     /// Each setback in a row doubles the WAL that is streamed before the next try.
@@ -158,6 +166,7 @@ mod tests {
         for (backlog, messages, departure) in [
             (1000, (3000, 300), Some(8)),
             (190, (3000, 300), None),
+            (70, (10_000, 100), Some(8)),
             (1000, (100, 300), None),
             (1000, (3000, 30_000), None),
         ] {

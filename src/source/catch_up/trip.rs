@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::Terms;
 use super::chunks::{self, Chunk};
-use super::policy::{Departure, LONGEST_CALL};
+use super::policy::{Departure, LONGEST_CALL, Span};
 use crate::change::Lsn;
 use crate::error::{Error, Printable, Result};
 use crate::postgres::connect::Sql;
@@ -90,7 +90,7 @@ impl Task {
         };
         let outcome = tokio::select! {
             outcome = chunks::fetch(&self.terms, &sql, departure, deliver) => outcome,
-            Err(error) = self.follow(&sql) => Err(error),
+            Err(error) = self.follow(&sql, departure.span) => Err(error),
             () = self.ordered(|orders| orders.hurry.then_some(())) => Ok(()),
         };
         let Some(end) = end else {
@@ -129,14 +129,14 @@ impl Task {
     }
 
     /// Frees the WAL that Kafka has. An advance reads that WAL again, so it is made once a span.
-    async fn follow(&self, sql: &Sql) -> Result<Infallible> {
+    async fn follow(&self, sql: &Sql, span: Span) -> Result<Infallible> {
         let (terms, left) = (&self.terms, self.ordered(|orders| orders.left).await);
         let mut confirmed = terms.confirmed.clone();
         let mut at = confirmed.borrow().lsn();
         terms.in_time(self.released_by(sql, left)).await?;
         sql.batch_execute(&format!("SET statement_timeout = {}", LONGEST_CALL.as_millis())).await?;
         loop {
-            let moved = confirmed.wait_for(|to| to.lsn().bytes_since(at) >= terms.span.bytes());
+            let moved = confirmed.wait_for(|to| to.lsn().bytes_since(at) >= span.bytes());
             at = moved.await.map_err(|_| Error::transient("the stream was closed"))?.lsn();
             terms.in_time(slot::advance(sql, &terms.slot, at)).await?;
         }

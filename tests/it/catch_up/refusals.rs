@@ -109,9 +109,13 @@ fn a_two_phase_slot_is_streamed_so_that_no_prepare_is_passed_over() {
 #[test]
 fn a_publication_that_was_missing_for_a_while_is_a_gap_in_a_chunk_too() {
     let pipeline = with_kites(Pipeline::on(small_server().start().database(), &Kafka::shared()));
-    let (db, flags) = (&pipeline.db, ["--publication=feed"]);
+    let (db, flags) = (&pipeline.db, ["--publication=feed", "--adopt-slot"]);
     db.execute("CREATE PUBLICATION feed FOR TABLE kites");
-    pipeline.catch_up(&flags);
+    // A pipeline that had run before would find the alteration in the catalog.
+    db.execute(&format!(
+        "SELECT pg_create_logical_replication_slot('{}', 'pgoutput')",
+        pipeline.slot()
+    ));
     write_backlog(db, 1..=500);
     db.execute("ALTER PUBLICATION feed RENAME TO other");
     insert(db, 501..=510, 100);
