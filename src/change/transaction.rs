@@ -44,8 +44,13 @@ pub struct EventId {
 }
 
 impl EventId {
-    pub fn write(&self, out: &mut Vec<u8>) {
+    /// The part that all events of a transaction share.
+    pub fn write_commit(&self, out: &mut Vec<u8>) {
         write_hex(self.commit.0.to_be_bytes(), out);
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.write_commit(out);
         out.push(b'-');
         write_hex(self.change.0.to_be_bytes(), out);
         out.push(b'-');

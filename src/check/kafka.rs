@@ -89,7 +89,7 @@ impl Broker {
         let mut names: BTreeSet<_> =
             targets().flat_map(|target| state.topics_of(&rules.topic(&target.name))).collect();
         names.extend((!job.settings.message_prefixes.is_empty()).then(|| rules.message_topic()));
-        names.extend(job.settings.dead_letter_topic.clone());
+        names.extend(rules.output.trail_topics().chain(job.settings.dead_letter_topic.clone()));
         let Some((_, existing)) = report.take("topics", self.admin.survey().await) else { return };
         let (present, missing): (Vec<_>, Vec<_>) =
             names.iter().partition(|name| existing.contains_key(*name));

@@ -5,6 +5,7 @@
 //! decides something, the check asks the same code, so the two agree and use the same words.
 
 mod access;
+mod columns;
 mod failover;
 mod kafka;
 mod position;
@@ -86,6 +87,7 @@ async fn database(
     for misfit in report.take("tables", misfits).unwrap_or_default() {
         report.error("tables", Verdict::Failure, &misfit);
     }
+    columns::check(rules, &selection, state, report);
     let access = in_time(job.timeout, Access::read(sql, &facts.role, &selection)).await;
     if let Some(access) = report.take("privileges", access) {
         access.check(job, (rules, &selection), &facts, report);

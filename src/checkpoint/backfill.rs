@@ -34,6 +34,9 @@ pub struct Backfill {
     /// Why the last try failed.
     #[serde(default)]
     pub error: Option<String>,
+    /// The cursor and the listed values, where those are of protected columns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +75,7 @@ impl Backfill {
             done: 0,
             expected: None,
             error: None,
+            sealed: None,
         }
     }
 

@@ -10,6 +10,9 @@
 //!    and nothing new is confirmed until the last published commit has been seen again.
 
 mod backfill;
+mod columns;
+mod guard;
+mod guards;
 mod record;
 mod resume;
 #[cfg(test)]
@@ -19,7 +22,10 @@ mod tables;
 mod tracker;
 
 pub use backfill::{Backfill, Cursor, MOST_LISTED_ROWS, Rows};
-pub use record::{Checkpoint, FORMAT_VERSION, Mark, Progress, Source, Within};
+pub use columns::{Announced, Described};
+pub use guard::{Guard, Order, Place};
+pub use guards::Guards;
+pub use record::{Checkpoint, Count, FORMAT_VERSION, Mark, Progress, Source, Within};
 pub use resume::{History, Slot, Start, assess, check_source};
 pub use state::{Entry, Note, Remedy, Skip, State, Stop};
 pub use tables::{Break, KeyDefinition, Member, TableRecord, find_breaks};

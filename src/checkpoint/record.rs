@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::{Lsn, Plugin, Transaction};
+use crate::change::{Lsn, Plugin, TableName, Transaction};
 use crate::source::Options;
 
 /// The format of the state topic's records. Every later release reads every earlier format.
@@ -56,6 +56,16 @@ pub struct Mark {
     /// Set if only its first part is published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub within: Option<Within>,
+    /// The events of that part, where transactions are counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counts: Option<Vec<Count>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Count {
+    /// None for logical messages.
+    pub table: Option<TableName>,
+    pub events: u64,
 }
 
 /// A place inside a transaction. It is counted from a change's own position, since a replay may

@@ -6,6 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::backfill::Backfill;
+use super::columns::Announced;
+use super::guard::Guard;
 use super::record::{Checkpoint, FORMAT_VERSION};
 use super::tables::{KeyDefinition, TableRecord};
 use crate::change::Lsn;
@@ -26,6 +28,8 @@ pub enum Entry {
     /// The ids that a topic's Avro keys are written with, by their schemas' fingerprints.
     KeyIds(String, BTreeMap<String, u32>),
     Backfill(String, Option<Backfill>),
+    Guard(u32, Option<Guard>),
+    Columns(u32, Option<Announced>),
     Stop(Option<Stop>),
     /// The latest error, which may have passed since.
     Failure(Note),
@@ -55,6 +59,11 @@ pub enum Remedy {
     Key {
         table: u32,
         key: KeyDefinition,
+    },
+    /// Mask whatever may be one of the table's protected columns, in the changes up to there.
+    Mask {
+        table: u32,
+        until: Lsn,
     },
     /// Take this topic as it is now.
     Topic(String),
@@ -92,6 +101,8 @@ impl Entry {
             Entry::Chosen(name, patterns) => (format!("chosen/{name}"), json(patterns.as_ref())),
             Entry::KeyIds(topic, ids) => (format!("key-ids/{topic}"), json(Some(ids))),
             Entry::Backfill(id, backfill) => (format!("backfill/{id}"), json(backfill.as_ref())),
+            Entry::Guard(oid, guard) => (format!("masks/{oid}"), json(guard.as_ref())),
+            Entry::Columns(oid, columns) => (format!("columns/{oid}"), json(columns.as_ref())),
             Entry::Stop(stop) => ("stop".into(), json(stop.as_ref())),
             Entry::Failure(note) => ("failure".into(), json(Some(note))),
             Entry::Skip(skip) => (format!("skip/{}", skip.commit), json(Some(skip))),
@@ -126,6 +137,8 @@ impl Entry {
             ("chosen", name) => Entry::Chosen(name.into(), parse(value)?),
             ("key-ids", topic) => Entry::KeyIds(topic.into(), parse(value)?),
             ("backfill", id) => Entry::Backfill(id.into(), parse(value)?),
+            ("masks", oid) => Entry::Guard(oid.parse().map_err(|_| foreign())?, parse(value)?),
+            ("columns", oid) => Entry::Columns(oid.parse().map_err(|_| foreign())?, parse(value)?),
             ("stop", _) => Entry::Stop(parse(value)?),
             ("failure", _) => Entry::Failure(parse(value)?),
             ("skip", _) => Entry::Skip(parse(value)?),
@@ -150,6 +163,8 @@ pub struct State {
     pub chosen: BTreeMap<String, BTreeSet<String>>,
     pub key_ids: BTreeMap<String, BTreeMap<String, u32>>,
     pub backfills: BTreeMap<String, Backfill>,
+    pub guards: BTreeMap<u32, Guard>,
+    pub columns: BTreeMap<u32, Announced>,
     pub stop: Option<Stop>,
     pub failure: Option<Note>,
     pub skips: BTreeMap<Lsn, Skip>,
@@ -172,6 +187,8 @@ impl State {
             Entry::Chosen(name, patterns) => set(&mut self.chosen, name, patterns),
             Entry::KeyIds(topic, ids) => set(&mut self.key_ids, topic, Some(ids)),
             Entry::Backfill(id, backfill) => set(&mut self.backfills, id, backfill),
+            Entry::Guard(oid, guard) => set(&mut self.guards, oid, guard),
+            Entry::Columns(oid, columns) => set(&mut self.columns, oid, columns),
             Entry::Stop(stop) => self.stop = stop,
             Entry::Failure(note) => self.failure = Some(note),
             Entry::Skip(skip) => set(&mut self.skips, skip.commit, Some(skip)),

@@ -144,7 +144,12 @@ impl Tracker {
             Some(last) if last.options == self.options => last.transaction = open.transaction,
             last => {
                 let options = self.options.clone();
-                *last = Some(Mark { transaction: open.transaction, options, within: None });
+                *last = Some(Mark {
+                    transaction: open.transaction,
+                    options,
+                    within: None,
+                    counts: None,
+                });
             }
         }
         self.unsealed_events = true;

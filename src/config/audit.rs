@@ -2,11 +2,29 @@
 
 use std::sync::Arc;
 
-use super::settings::Settings;
+use super::settings::{Settings, topic};
 use crate::error::{Error, Result};
-use crate::shape::HashKey;
+use crate::shape::{HashKey, Trail};
 
 impl Settings {
+    pub(super) fn trail(&self, prefix: &str) -> Result<Trail> {
+        let transaction_topic = match (self.transactions, self.transaction_topic.clone()) {
+            (true, Some(chosen)) => Some(topic("transaction_topic", chosen)?),
+            (true, None) => Some(format!("{prefix}.transaction")),
+            (false, None) => None,
+            (false, Some(_)) => {
+                return Err(Error::usage("transaction_topic is set, but transactions is not")
+                    .with_fix("set transactions = true, or leave it out"));
+            }
+        };
+        let context_prefix = self.context_prefix.clone();
+        if context_prefix.as_ref().is_some_and(|prefix| prefix.is_empty() || !prefix.is_ascii()) {
+            return Err(Error::usage("context_prefix is empty, or is not ASCII")
+                .with_fix("give it a word such as \"audit\""));
+        }
+        Ok(Trail { transaction_topic, context_prefix, column_events: self.column_events })
+    }
+
     /// It reads the key's file.
     pub fn hash_key(&self) -> Result<Option<Arc<HashKey>>> {
         let key = match (&self.hash_key, &self.hash_key_file) {

@@ -67,6 +67,7 @@ impl Settings {
             format: self.format,
             encoding: self.encoding,
             key_encoding: self.key_encoding.unwrap_or(self.encoding),
+            trail: self.trail(&prefix)?,
             topic_prefix: topic("topic_prefix", prefix)?,
             routes: self.topics.routes.clone(),
             debezium: self.debezium.clone(),

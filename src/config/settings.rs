@@ -146,6 +146,10 @@ pub struct Settings {
     pub(super) hash_algorithm: Option<String>,
     pub(super) registry: registry::Settings,
     pub catch_up: CatchUp,
+    pub(super) transactions: bool,
+    pub(super) transaction_topic: Option<String>,
+    pub(super) context_prefix: Option<String>,
+    pub(super) column_events: bool,
     pub adopt_slot: bool,
     pub until_caught_up: bool,
     pub dead_letter_topic: Option<String>,
@@ -377,10 +381,14 @@ impl Settings {
                 "leave out --streaming, or use pgoutput",
             );
         }
+        let messages = messages || self.context_prefix.is_some();
         if self.streaming && messages {
             let cause =
                 "with --streaming, a message from a rolled-back savepoint looks like any other";
-            return conflict(cause, "leave out --streaming or --message-prefix");
+            return conflict(
+                cause,
+                "leave out --streaming, or --message-prefix and context_prefix",
+            );
         }
         let (local_only, streaming) = (self.origin == Origin::None, self.streaming);
         Ok(Options { plugin, publications, messages, local_only, streaming })

@@ -1,6 +1,7 @@
 //! All that a record can be made of.
 
 use crate::change::{Cell, EventId, Lsn, Timestamp, Transaction};
+use crate::checkpoint::Count;
 use crate::shape::{Event, Message};
 
 /// Where an event stands in the stream.
@@ -15,6 +16,8 @@ pub struct Stamp<'a> {
     /// The end of the last commit that the server sent before this one.
     pub previous: Option<Lsn>,
     pub snapshot: Snapshot,
+    /// Who made the change, in the application's words.
+    pub context: Option<&'a str>,
 }
 
 impl Stamp<'_> {
@@ -26,6 +29,7 @@ impl Stamp<'_> {
         origin_lsn: Lsn(0),
         previous: None,
         snapshot: Snapshot::No,
+        context: None,
     };
 }
 
@@ -51,6 +55,10 @@ pub struct Facts<'a> {
     pub key: Option<&'a [u8]>,
     /// Nanoseconds since 1970. The clock is read only for a format that publishes it.
     pub now: i64,
+    /// The event's number in its transaction, and among its table's there, where those are counted.
+    pub order: Option<(u64, u64)>,
+    /// At a transaction's end, how many events it had.
+    pub counts: Option<&'a [Count]>,
 }
 
 /// One of an event's rows.
@@ -66,7 +74,7 @@ pub enum Side {
 
 impl<'a> Facts<'a> {
     pub fn new(stamp: &'a Stamp<'a>, event: &'a Event<'a>) -> Self {
-        Self { stamp, event, message: None, key: None, now: 0 }
+        Self { stamp, event, message: None, key: None, now: 0, order: None, counts: None }
     }
 
     pub fn of_message(stamp: &'a Stamp<'a>, message: &'a Message<'a>) -> Self {

@@ -20,6 +20,7 @@ mod own;
 mod schema;
 mod slot;
 mod template;
+mod trail;
 
 pub use dead_letter::DeadLetter;
 pub use document::{Document, Draft, Headers};
@@ -29,3 +30,4 @@ pub use own::{Shown, shown_message, write_value};
 pub use schema::{Datum, Schema, Type};
 pub use slot::BadValue;
 pub use template::Template;
+pub use trail::{columns_document, transaction_document};

@@ -9,6 +9,7 @@ use super::flow::Flow;
 use super::ledger::Ledger;
 use super::outlet::Outlet;
 use super::seat::Seat;
+use super::vault::Vault;
 use super::watch::{self, Sightings};
 use super::{Job, Shutdown};
 use crate::change::Lsn;
@@ -94,7 +95,8 @@ impl Attempt<'_> {
                 state,
                 (history.source.clone(), self.options.plugin),
                 &self.job.state_topic,
-            );
+            )
+            .with_vault(Vault::new(self.rules.hash_key.as_deref()));
             let outlet = outlet.insert(Outlet::new(
                 self,
                 (admin, producer, batch_bytes),

@@ -189,6 +189,7 @@ impl<'a> Backfills<'a> {
         outlet.rereads.round_begins();
         let planner = &mut translator.planner;
         planner.refresh().await?;
+        planner.guard()?;
         let targets =
             ready.iter().filter_map(|(_, backfill)| planner.scope.targets.get(&backfill.table));
         let leaves: Vec<u32> = targets.flat_map(|target| target.leaves.clone()).collect();

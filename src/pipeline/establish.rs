@@ -11,7 +11,7 @@ use super::planner::Planner;
 use super::tables::Tables;
 use super::translate::Translator;
 use crate::change::Lsn;
-use crate::checkpoint::{Backfill, History, Progress, Rows, Start, Tracker, assess};
+use crate::checkpoint::{Backfill, Guards, History, Progress, Rows, Start, Tracker, assess};
 use crate::config::{CatchUp, Snapshot};
 use crate::error::{Error, Result};
 use crate::observe::Phase;
@@ -52,8 +52,9 @@ pub async fn establish<'a>(
     }
     let mut planner =
         Planner::new(sql, attempt.rules, &attempt.options.publications, job.timeout).await?;
+    planner.guards = Guards::new(&outlet.ledger.state);
     let mut tables = Tables::new(attempt, &outlet.ledger.state);
-    if let Err(error) = tables.check(&planner, outlet).await {
+    if let Err(error) = tables.check(&mut planner, outlet).await {
         if let (Start::Resume { progress, .. }, true) = (start, outlet.ledger.has_pending()) {
             outlet.commit(Some(progress)).await?;
         }

@@ -1,7 +1,10 @@
 //! The leader's own copy of the state, and the entries that wait for the next commit.
 
+use super::vault::Vault;
 use crate::change::Plugin;
-use crate::checkpoint::{Backfill, Checkpoint, Entry, FORMAT_VERSION, Progress, Source, State};
+use crate::checkpoint::{
+    Backfill, Checkpoint, Entry, FORMAT_VERSION, Guards, Progress, Source, State,
+};
 use crate::error::Result;
 use crate::kafka::Producer;
 
@@ -12,11 +15,18 @@ pub struct Ledger {
     plugin: Plugin,
     topic: String,
     pending: Vec<Entry>,
+    /// Without one, backfills are passed on as the state topic had them.
+    vault: Option<Vault>,
 }
 
 impl Ledger {
     pub fn new(state: State, (source, plugin): (Source, Plugin), topic: &str) -> Self {
-        Self { state, source, plugin, topic: topic.into(), pending: Vec::new() }
+        Self { state, source, plugin, topic: topic.into(), pending: Vec::new(), vault: None }
+    }
+
+    pub fn with_vault(mut self, vault: Vault) -> Self {
+        self.state.backfills.values_mut().for_each(|backfill| vault.open(backfill));
+        Self { vault: Some(vault), ..self }
     }
 
     pub fn write(&mut self, entry: Entry) {
@@ -27,6 +37,10 @@ impl Ledger {
     pub fn queue(&mut self, backfill: Backfill) {
         let id = Backfill::id(jiff::Timestamp::now().as_nanosecond(), self.pending.len());
         self.write(Entry::Backfill(id, Some(backfill)));
+    }
+
+    pub fn keep(&mut self, guards: &mut Guards) {
+        guards.entries(&self.state).into_iter().for_each(|entry| self.write(entry));
     }
 
     pub fn clear_stop(&mut self) {
@@ -52,6 +66,13 @@ impl Ledger {
             progress,
         };
         self.write(Entry::Checkpoint(Box::new(checkpoint)));
+        for entry in &mut self.pending {
+            if let (Entry::Backfill(_, Some(backfill)), Some(vault)) = (entry, &self.vault)
+                && let Some(guard) = self.state.guards.get(&backfill.table)
+            {
+                vault.close(backfill, guard);
+            }
+        }
         producer.commit(&self.topic, &std::mem::take(&mut self.pending)).await
     }
 }

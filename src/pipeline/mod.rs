@@ -6,6 +6,7 @@
 
 mod attempt;
 mod backfills;
+mod context;
 mod establish;
 mod flow;
 mod job;
@@ -25,6 +26,7 @@ mod supervise;
 mod tables;
 pub mod tail;
 mod translate;
+mod vault;
 mod watch;
 
 pub use job::Job;

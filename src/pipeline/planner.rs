@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use crate::change::catalog::{Catalog, Table, TableKind};
 use crate::change::{Lsn, Relation, Transaction};
-use crate::checkpoint::TableRecord;
+use crate::checkpoint::{Described, Guards, TableRecord};
 use crate::error::{Error, Result};
 use crate::postgres::connect::Sql;
 use crate::postgres::publication::withdrawals;
 use crate::postgres::{self, types::Types};
-use crate::shape::{Feed, Known, Plan, Rules, Scope};
+use crate::shape::{Feed, Guarding, Known, Plan, Rules, Scope, Target};
+use crate::source::table_plan;
 
 pub struct Planner<'a> {
     pub sql: &'a Sql,
@@ -20,6 +21,9 @@ pub struct Planner<'a> {
     pub scope: Scope,
     /// Rises whenever plans made so far may be out of date.
     pub generation: u64,
+    pub guards: Guards,
+    /// The generation that the guards have followed.
+    guarded: Option<u64>,
     plans_expire: Option<Lsn>,
     read_at: Instant,
     types: Types,
@@ -42,6 +46,8 @@ impl<'a> Planner<'a> {
             catalog,
             scope,
             generation: 0,
+            guards: Guards::default(),
+            guarded: None,
             plans_expire: None,
             read_at,
             types,
@@ -69,6 +75,26 @@ impl<'a> Planner<'a> {
             self.types.forget_names();
         }
         (self.catalog, self.scope, self.read_at) = (catalog, scope, began);
+    }
+
+    /// Fails if a protected column could leak. No plan may be made from a catalog before this.
+    pub fn guard(&mut self) -> Result<()> {
+        if self.guarded != Some(self.generation) {
+            self.guards.follow((self.rules, &self.catalog, &self.scope))?;
+            self.guarded = Some(self.generation);
+        }
+        Ok(())
+    }
+
+    /// The columns that the plan publishes. Only `pgoutput` tells a type's modifier of the time.
+    pub async fn describe(&self, plan: &Plan) -> Result<Vec<Described>> {
+        let columns = plan.published.iter().map(|&index| &plan.columns[index]);
+        postgres::types::spell(self.sql, columns, self.rules.feed != Feed::Everything).await
+    }
+
+    pub async fn describe_today(&mut self, target: &Target) -> Result<Vec<Described>> {
+        let plan = table_plan(self.sql, &mut self.types, self.rules, target).await?;
+        self.describe(&plan).await
     }
 
     pub fn existing_publications(&self) -> Vec<String> {
@@ -114,6 +140,7 @@ impl<'a> Planner<'a> {
         records: &BTreeMap<u32, TableRecord>,
     ) -> Result<Option<Plan>> {
         let began = Instant::now();
+        self.guard()?;
         while self.is_news(relation) && !self.catalog.includes(transaction) {
             if began.elapsed() > self.timeout {
                 let cause = format!(
@@ -127,8 +154,9 @@ impl<'a> Planner<'a> {
             tokio::time::sleep(began.elapsed()).await;
             self.refresh().await?;
         }
+        self.guard()?;
         let known = know((self.rules, &self.catalog, &self.scope), relation, records);
-        let Some(known) = known.or_else(|| {
+        let Some(mut known) = known.or_else(|| {
             let (known, until) =
                 detached((&self.catalog, &self.scope), relation, records, transaction.commit)?;
             self.plans_expire = Some(self.plans_expire.map_or(until, |other| other.min(until)));
@@ -136,6 +164,11 @@ impl<'a> Planner<'a> {
         }) else {
             return Ok(None);
         };
+        let oid = known.target.map(|target| target.oid).or(known.record.map(|(oid, _)| oid));
+        let (commit, present) = (transaction.commit, self.catalog.position);
+        known.guarding = oid.or(relation.oid).and_then(|oid| {
+            Some(Guarding { oid, guard: self.guards.all.get(&oid)?, commit, present })
+        });
         let columns = known.columns(relation);
         let today = known.target.map_or(&[][..], |target| &target.columns);
         let planned = self.types.describe(self.sql, self.rules, &columns, today).await?;
@@ -152,7 +185,12 @@ impl<'a> Planner<'a> {
         let Some(details) = &table.details else {
             return self.rules.selects(&relation.name) && table.kind != TableKind::Other;
         };
+        // Two protected columns may have changed places.
+        let head = Scope::head(self.rules, &self.catalog, table);
+        let is_guarded = head.is_some_and(|head| self.guards.all.contains_key(&head.oid));
+        let names = relation.columns.iter().map(|column| &column.name);
         table.name != relation.name
+            || is_guarded && !names.eq(details.columns.iter().map(|column| &column.name))
             || self.scope.refused.contains_key(&table.oid)
             || relation.identity.is_some_and(|identity| identity != details.identity)
             || relation
@@ -180,7 +218,7 @@ fn know<'a>(
         let (record, partition) =
             (found.map(|(oid, record, _)| (oid, record)), found.is_some_and(|f| f.0 != f.2));
         let target = record.and_then(|(oid, _)| scope.targets.get(&oid));
-        let known = Known { table: None, target, record, partition };
+        let known = Known { target, record, partition, ..Known::default() };
         return (record.is_some() || rules.selects(&relation.name)).then_some(known);
     };
     let head = Scope::head(rules, catalog, table);
@@ -191,7 +229,13 @@ fn know<'a>(
         Some(_) => target.is_some() || record.is_some(),
         None => table.kind != TableKind::Other && rules.selects(&relation.name),
     };
-    published.then_some(Known { table: Some(table), target, record, partition: oid != table.oid })
+    published.then_some(Known {
+        table: Some(table),
+        target,
+        record,
+        partition: oid != table.oid,
+        guarding: None,
+    })
 }
 
 /// A partition that has been detached since `commit`, and the position by which it was.
@@ -206,6 +250,9 @@ fn detached<'a>(
         let until =
             Some(member.gone.unwrap_or(catalog.position)).filter(|until| commit < *until)?;
         let target = Some(scope.targets.get(oid)?);
-        Some((Known { table: None, target, record: Some((*oid, record)), partition: true }, until))
+        Some((
+            Known { target, record: Some((*oid, record)), partition: true, ..Known::default() },
+            until,
+        ))
     })
 }

@@ -75,7 +75,10 @@ fn tell_status(job: &Job, error: &Error) {
 /// transaction would be met again after publishing its first part again, so that waits for a
 /// `skip` or a `reset`, for as long as the state topic holds a stop for those to act on.
 async fn wait_for_operator(job: &Job, error: &Error, decisions: usize) {
-    if !matches!(error.remedy(), Some(Remedy::Skip { .. } | Remedy::Key { .. })) {
+    if !matches!(
+        error.remedy(),
+        Some(Remedy::Skip { .. } | Remedy::Key { .. } | Remedy::Mask { .. })
+    ) {
         return tokio::time::sleep(LONGEST_BACKOFF).await;
     }
     if let Err(error) = wait_for_decision(job, decisions).await {

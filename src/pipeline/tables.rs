@@ -8,7 +8,9 @@ use super::outlet::Outlet;
 use super::planner::Planner;
 use super::rehearse;
 use crate::change::Lsn;
-use crate::checkpoint::{Backfill, Entry, Remedy, Rows, State, TableRecord, find_breaks};
+use crate::checkpoint::{
+    Announced, Backfill, Entry, Remedy, Rows, State, TableRecord, find_breaks,
+};
 use crate::config::Snapshot;
 use crate::error::{Kind, Result};
 use crate::postgres::publication::alterations;
@@ -50,8 +52,17 @@ impl Tables {
         }
     }
 
-    /// Fails on a table that is unfit, or whose publication was broken off.
-    pub async fn check(&mut self, planner: &Planner<'_>, outlet: &mut Outlet<'_>) -> Result<()> {
+    /// Fails on a table that is unfit, whose publication was broken off, or that could leak.
+    pub async fn check(
+        &mut self,
+        planner: &mut Planner<'_>,
+        outlet: &mut Outlet<'_>,
+    ) -> Result<()> {
+        self.check_tables(planner, outlet).await?;
+        planner.guard()
+    }
+
+    async fn check_tables(&mut self, planner: &Planner<'_>, outlet: &mut Outlet<'_>) -> Result<()> {
         let Planner { rules, catalog, scope, .. } = planner;
         if let Err(error) = planner.withdraw_harmful().await {
             self.warn_once(error.to_string());
@@ -161,6 +172,7 @@ impl Tables {
         let topics = planner.scope.targets.values().filter(|target| !target.memberships.is_empty());
         outlet.prepare(topics.map(|target| planner.rules.topic(&target.name)).collect()).await?;
         self.record(planner, outlet);
+        record_columns(planner, outlet).await?;
         outlet.report_tables();
         if std::mem::take(&mut self.reselected) {
             outlet.ledger.write(Entry::Patterns(self.selection.clone()));
@@ -235,6 +247,25 @@ impl Tables {
             self.said.insert(warning);
         }
     }
+}
+
+/// Keeps what is known of columns in step with the tables' records.
+async fn record_columns(planner: &mut Planner<'_>, outlet: &mut Outlet<'_>) -> Result<()> {
+    let (ledger, wanted) = (&mut outlet.ledger, planner.rules.output.trail.column_events);
+    let is_recorded = |oid: &u32| ledger.state.tables.contains_key(oid);
+    planner.guards.forget(|oid| !is_recorded(&oid) && !planner.catalog.tables.contains_key(&oid));
+    let stale = ledger.state.columns.keys().filter(|oid| !wanted || !is_recorded(oid));
+    let mut entries: Vec<Entry> = stale.map(|oid| Entry::Columns(*oid, None)).collect();
+    let is_new = |oid| wanted && is_recorded(&oid) && !ledger.state.columns.contains_key(&oid);
+    let new: Vec<_> = planner.scope.targets.values().filter(|t| is_new(t.oid)).cloned().collect();
+    for target in new {
+        let since = (planner.catalog.position, Lsn(0));
+        let columns = planner.describe_today(&target).await?;
+        entries.push(Entry::Columns(target.oid, Some(Announced { since, columns })));
+    }
+    entries.into_iter().for_each(|entry| ledger.write(entry));
+    ledger.keep(&mut planner.guards);
+    Ok(())
 }
 
 fn announce(record: &TableRecord, old: Option<&TableRecord>, running: bool) {

@@ -29,9 +29,10 @@ pub async fn run(settings: &Settings, json: bool, shutdown: &Shutdown) -> Result
 async fn follow(settings: &Settings, connector: &Connector, sql: &Sql, json: bool) -> Result<()> {
     let (rules, options) = (settings.rules(true)?, settings.options()?);
     server::check(sql).await?;
-    let planner = Planner::new(sql, &rules, &options.publications, connector.timeout).await?;
+    let mut planner = Planner::new(sql, &rules, &options.publications, connector.timeout).await?;
     planner.check_publications()?;
     planner.scope.check_names(&rules, &planner.catalog)?;
+    planner.guard()?;
     let mut replication = connector.replicate(sql).await?;
     let name = format!("walfeed_tail_{}", replication.pid());
     let database = server::history(sql, &mut replication, &name).await?.source.database;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::context;
 use super::planner::{Planner, find};
 use crate::change::{Change, Lsn, Plugin, Relation, Transaction};
-use crate::checkpoint::{Remedy, TableRecord, Tracker};
+use crate::checkpoint::{Described, Remedy, TableRecord, Tracker};
 use crate::config::Settings;
 use crate::encode::Stamp;
 use crate::error::{Error, Kind, Result};
@@ -36,6 +37,19 @@ pub trait Sink {
         stamps: impl FnMut() -> Stamp<'s>,
     ) -> Result<()>;
     async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()>;
+    /// A message cannot be used as the context that it is meant to be.
+    async fn refuse(&mut self, error: Error, _: &Stamp<'_>) -> Result<()> {
+        tracing::warn!("{}", error.cause());
+        Ok(())
+    }
+    /// The change that follows is of a table with these columns, which may be news.
+    async fn columns(&mut self, _: &Plan, _: Vec<Described>, _: &Stamp<'_>) -> Result<()> {
+        Ok(())
+    }
+    /// The transaction has no more changes.
+    async fn end(&mut self, _: &Stamp<'_>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The relation is kept so that its address stays its own.
@@ -56,6 +70,7 @@ pub struct Translator<'a, R, S = Stream> {
     transaction: Transaction,
     origin: Option<String>,
     origin_lsn: Lsn,
+    context: Option<String>,
     passed_over: bool,
 }
 
@@ -80,6 +95,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             transaction: Transaction::default(),
             origin: None,
             origin_lsn: Lsn(0),
+            context: None,
             passed_over: false,
             planner,
         }
@@ -88,15 +104,20 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
     pub async fn take(&mut self, step: Step, sink: &mut impl Sink<Route = R>) -> Result<()> {
         match step {
             Step::Change(change) => {
-                if self.tracker.change(change.lsn) && !self.passed_over {
-                    let lsn = change.lsn;
+                let (lsn, is_due) =
+                    (change.lsn, self.tracker.change(change.lsn) && !self.passed_over);
+                if self.planner.rules.output.trail.context_prefix.is_some() && change.is_message() {
+                    let read = Box::pin(self.read_context(&change, is_due, sink)).await;
+                    read.map_err(|error| self.locate(error, lsn))?;
+                }
+                if is_due {
                     self.change(change, sink).await.map_err(|error| self.locate(error, lsn))?;
                 }
             }
             Step::Begin(transaction) => {
                 self.tracker.begin(transaction)?;
                 self.planner.arrive(transaction.commit);
-                (self.transaction, self.origin) = (transaction, None);
+                (self.transaction, self.origin, self.context) = (transaction, None, None);
                 self.passed_over = sink.skips(&transaction);
                 if self.passed_over {
                     tracing::warn!(
@@ -115,7 +136,10 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                 let cause = "it was prepared before the slot's position, so the server no longer sends its changes";
                 return Err(self.locate(Error::new(Kind::Poison, cause), self.transaction.commit));
             }
-            Step::Commit { end } => self.tracker.commit(end),
+            Step::Commit { end } => {
+                sink.end(&self.stamp_at(end)).await?;
+                self.tracker.commit(end);
+            }
             Step::Progress(position) => self.tracker.advance(position)?,
         }
         Ok(())
@@ -167,7 +191,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                     .await;
             }
         };
-        let Some(route) = self.route(relation, sink).await? else { return Ok(()) };
+        let Some(route) = self.route(relation, change.lsn, sink).await? else { return Ok(()) };
         let plan = (*route).as_ref();
         let prepared = match decoded {
             Change::Insert { new, .. } => Prepared::insert(new),
@@ -179,6 +203,37 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             sink.row(&route, &event, &self.stamps()()).await?;
         }
         Ok(())
+    }
+
+    /// Also looks at a message that an earlier run has dealt with, as later changes need it.
+    async fn read_context(
+        &mut self,
+        change: &Encoded,
+        is_due: bool,
+        sink: &mut impl Sink<Route = R>,
+    ) -> Result<()> {
+        let wanted = self.planner.rules.output.trail.context_prefix.as_deref().map(str::as_bytes);
+        let content = match self.stream.as_mut().decode(change) {
+            Ok(Change::Message { transactional: true, prefix, content })
+                if Some(prefix) == wanted =>
+            {
+                content
+            }
+            _ => return Ok(()),
+        };
+        self.context = None;
+        match context::read(self.planner.sql, content).await {
+            Err(error) if error.kind() != Kind::Poison => return Err(error),
+            Err(error) if is_due => sink.refuse(error, &self.stamps()()).await?,
+            read => self.context = read.unwrap_or_default(),
+        }
+        Ok(())
+    }
+
+    /// For what belongs to the transaction, and is none of its changes.
+    fn stamp_at(&self, lsn: Lsn) -> Stamp<'_> {
+        let (origin, context) = (self.origin.as_deref(), self.context.as_deref());
+        Stamp { lsn, transaction: self.transaction, origin, context, ..Stamp::NOWHERE }
     }
 
     async fn to_utf8(&self, text: &[u8]) -> Result<Vec<u8>> {
@@ -235,6 +290,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
         let (tracker, transaction, origin) =
             (&mut self.tracker, self.transaction, self.origin.as_deref());
         let (origin_lsn, previous) = (self.origin_lsn, tracker.previous_commit());
+        let context = self.context.as_deref();
         move || {
             let id = tracker.event();
             Stamp {
@@ -244,6 +300,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                 origin,
                 origin_lsn,
                 previous,
+                context,
                 ..Stamp::NOWHERE
             }
         }
@@ -252,6 +309,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
     async fn route(
         &mut self,
         relation: &Arc<Relation>,
+        lsn: Lsn,
         sink: &mut impl Sink<Route = R>,
     ) -> Result<Option<Rc<R>>> {
         let address = Arc::as_ptr(relation) as usize;
@@ -265,6 +323,12 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                 Some(plan) => Some(Rc::new(Box::pin(sink.route(plan)).await?)),
                 None => None,
             };
+        if let Some(route) = route.as_deref().filter(|_| !relation.partial)
+            && self.planner.rules.output.trail.column_events
+        {
+            let columns = Box::pin(self.planner.describe(route.as_ref())).await?;
+            Box::pin(sink.columns(route.as_ref(), columns, &self.stamp_at(lsn))).await?;
+        }
         if self.generation != self.planner.generation {
             self.generation = self.planner.generation;
             self.routes.clear();

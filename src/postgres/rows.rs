@@ -42,6 +42,8 @@ pub struct Read {
     pub columns: Vec<Attribute>,
     /// Indexes into `columns` of a unique key. Without one the table can only be read whole.
     pub order: Vec<usize>,
+    /// Some of its columns are masked.
+    protected: bool,
     from: String,
     row_filter: Option<String>,
     condition: Option<String>,
@@ -71,6 +73,7 @@ impl Read {
             name: target.name.clone(),
             columns,
             order,
+            protected: !target.masks.is_empty(),
             from,
             row_filter,
             condition: None,
@@ -252,7 +255,12 @@ impl Reader {
 }
 
 /// Puts a failure to read into words.
-pub fn explain(error: Error, read: &Read) -> Error {
+pub fn explain(mut error: Error, read: &Read) -> Error {
+    // The server quotes the value that it could not convert, or that a condition failed on.
+    if let Some(code) = error.sqlstate().filter(|code| read.protected && code.starts_with("22")) {
+        let cause = format!("a value made the query fail with code {code}; see the server's log");
+        error = Error::new(error.kind(), cause);
+    }
     let (name, error) =
         (read.name.sql(), error.context(format!("cannot read table {}", read.name)));
     match error.sqlstate() {

@@ -7,6 +7,7 @@ use tokio_postgres::types::Type;
 use super::connect::Sql;
 use crate::change::catalog::Attribute;
 use crate::change::{Column, Declared, Form, SqlType, TypeRef, ValueKind};
+use crate::checkpoint::Described;
 use crate::error::Result;
 use crate::shape::{Format, PlannedColumn, Rules};
 
@@ -110,6 +111,23 @@ impl Types {
 /// Whether events can hold a column's default or an enum's labels.
 fn publishes_declarations(rules: &Rules) -> bool {
     rules.output.format == Format::Debezium
+}
+
+/// The columns with their types as SQL spells them.
+pub async fn spell(
+    sql: &Sql,
+    columns: impl Iterator<Item = &PlannedColumn> + Clone,
+    with_modifiers: bool,
+) -> Result<Vec<Described>> {
+    let (oids, modifiers): (Vec<u32>, Vec<Option<i32>>) = columns
+        .clone()
+        .map(|c| (c.declared.sql_type.oid, c.declared.modifier.filter(|_| with_modifiers)))
+        .unzip();
+    let query =
+        "SELECT format_type(t, m) FROM unnest($1, $2) WITH ORDINALITY u (t, m, n) ORDER BY n";
+    let rows =
+        sql.query_typed(query, &[(&oids, Type::OID_ARRAY), (&modifiers, Type::INT4_ARRAY)]).await?;
+    Ok(columns.zip(rows).map(|(column, row)| (column.name.clone(), row.get(0))).collect())
 }
 
 async fn look_up(sql: &Sql, oid: u32) -> Result<Found> {

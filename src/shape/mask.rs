@@ -1,7 +1,7 @@
 //! The rules that protect columns, and what they add up to for one table.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -50,16 +50,6 @@ impl Mask {
             Mask::Exclude => "excluded",
         }
     }
-
-    /// Adds the rule that gives `column` this mask.
-    pub fn add_to(&self, options: &mut TableOptions, column: String) {
-        match self {
-            Mask::Truncate(length) => options.truncate.extend([(column, *length)]),
-            Mask::Hash => options.hash.push(column),
-            Mask::Redact(text) => options.redact.0.extend([(column, text.clone())]),
-            Mask::Exclude => options.exclude_columns.push(column),
-        }
-    }
 }
 
 /// The text that stands for each column's values.
@@ -99,8 +89,18 @@ impl IntoIterator for Redactions {
 }
 
 impl TableOptions {
+    pub fn protects(&self) -> bool {
+        self.columns.is_some() || self.masks().next().is_some()
+    }
+
+    /// An entry that is about none of `columns`.
+    pub fn unmatched(&self, case: Case, columns: &BTreeSet<&str>) -> Option<&String> {
+        let mut patterns = self.masks().map(|rule| rule.0).chain(self.columns.iter().flatten());
+        patterns.find(|pattern| !columns.iter().any(|column| matches(case, pattern, column)))
+    }
+
     /// Each pattern of columns, with its mask. The allow-list is not among them.
-    pub(super) fn masks(&self) -> impl Iterator<Item = (&String, Mask)> {
+    fn masks(&self) -> impl Iterator<Item = (&String, Mask)> {
         let excluded = self.exclude_columns.iter().map(|column| (column, Mask::Exclude));
         excluded
             .chain(self.redact.0.iter().map(|(column, text)| (column, Mask::Redact(text.clone()))))
@@ -109,7 +109,7 @@ impl TableOptions {
     }
 }
 
-pub(super) fn matches(case: Case, pattern: &str, column: &str) -> bool {
+fn matches(case: Case, pattern: &str, column: &str) -> bool {
     match is_glob(pattern) {
         true => case.glob(pattern).matches(column),
         false => case.fold(pattern) == case.fold(column),

@@ -38,7 +38,7 @@ macro_rules! table_options {
     };
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -132,6 +132,12 @@ impl Sections {
     /// The tables that have a section under their own name.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.named.keys()
+    }
+
+    /// Each section, under its name or glob.
+    pub fn all(&self) -> impl Iterator<Item = (String, &TableOptions)> {
+        let named = self.named.iter().map(|(name, options)| (name.clone(), options));
+        named.chain(self.globs.iter().map(|(glob, options)| (glob.pattern(), options)))
     }
 
     /// The sections that apply to `table`, the most specific first.

@@ -34,4 +34,32 @@ pub struct Output {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<TopicRoute>,
     pub debezium: Debezium,
+    #[serde(skip_serializing_if = "super::options::is_default")]
+    pub trail: Trail,
+}
+
+/// What is published for an audit trail, besides the changes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trail {
+    /// None unless transactions are published.
+    pub transaction_topic: Option<String>,
+    pub context_prefix: Option<String>,
+    pub column_events: bool,
+}
+
+impl Output {
+    pub fn columns_topic(&self) -> String {
+        format!("{}.columns", self.topic_prefix)
+    }
+
+    pub fn trail_topics(&self) -> impl Iterator<Item = String> {
+        let columns = self.trail.column_events.then(|| self.columns_topic());
+        self.trail
+            .transaction_topic
+            .clone()
+            .into_iter()
+            .chain(columns)
+            .map(|name| self.routed(name))
+    }
 }

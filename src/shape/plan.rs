@@ -8,6 +8,7 @@ use super::mask::Mask;
 use super::options::TableOptions;
 use super::output::{Format, Output};
 use super::pattern::TopicPattern;
+use super::protect::Guarding;
 use super::rules::Rules;
 use super::scope::Target;
 use crate::change::catalog::{Table, TableKind};
@@ -17,7 +18,7 @@ use crate::error::{Error, Kind, Result};
 
 /// What is known of a streamed table besides its own description. It may be nothing: the table
 /// can be long gone by the time its changes are read.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Known<'a> {
     /// The streamed table, and the target that it is or belongs to, as they are today.
     pub table: Option<&'a Table>,
@@ -25,6 +26,7 @@ pub struct Known<'a> {
     pub record: Option<(u32, &'a TableRecord)>,
     /// The streamed table is a partition of the target.
     pub partition: bool,
+    pub guarding: Option<Guarding<'a>>,
 }
 
 #[derive(Debug, Clone)]

@@ -1,15 +1,26 @@
-//! Applies the masks to a plan.
+//! Applies the masks to a plan: by the names of its columns, and by their identity.
 
 use super::fit::mask_misfit;
-use super::mask::Mask;
+use super::mask::{Mask, Masks};
 use super::plan::{Known, Plan, PlannedColumn};
 use super::rules::Rules;
-use crate::change::{Declared, Relation, SqlType, TableName, ValueKind};
+use crate::change::{Declared, Lsn, Relation, SqlType, TableName, ValueKind};
+use crate::checkpoint::{Guard, Order, Place, Remedy};
 use crate::error::{Error, Kind, Result};
 
 const TEXT: u32 = 25;
 /// `text`, `char` and `varchar`.
 const CHARACTER_TYPES: [u32; 3] = [TEXT, 1042, 1043];
+
+/// A table's guard, for a change that the stream shows.
+#[derive(Debug, Clone, Copy)]
+pub struct Guarding<'a> {
+    pub oid: u32,
+    pub guard: &'a Guard,
+    pub commit: Lsn,
+    /// The end of the WAL.
+    pub present: Lsn,
+}
 
 impl Plan {
     pub(super) fn protect(
@@ -17,12 +28,19 @@ impl Plan {
         rules: &Rules,
         (relation, known): (&Relation, &Known<'_>),
     ) -> Result<()> {
-        let today = known.target.map(|target| target.masks.clone()).unwrap_or_default();
+        let today = known.target.map_or_else(Masks::default, |target| target.masks.clone());
         let masks = today.with(&rules.tables, [&self.table, &relation.name]);
-        self.masks = self.columns.iter().map(|column| masks.of(&column.name)).collect();
-        for &index in &self.key {
-            check_key(rules, (&self.table, &self.columns[index].name), self.masks[index].as_ref())
-                .map_err(|error| error.with_kind(Kind::Poison))?;
+        let latest = |name| known.guarding.map_or(name, |it| it.guard.latest_name(name));
+        self.masks = self.columns.iter().map(|column| masks.of(latest(&column.name))).collect();
+        if let Some(guarding) = known.guarding {
+            self.follow(guarding, (relation, known), rules.lenient)?;
+        }
+        for (column, mask) in self.columns.iter_mut().zip(&mut self.masks) {
+            // The rule of a column that was dropped can outlive the hash key.
+            if *mask == Some(Mask::Hash) && self.hash_key.is_none() {
+                *mask = Some(Mask::Exclude);
+            }
+            mask.iter().for_each(|_| make_text(column));
         }
         for &index in self.routing.iter().filter(|_| !rules.lenient) {
             let (name, mask) = (&self.columns[index].name, self.masks[index].as_ref());
@@ -31,8 +49,52 @@ impl Plan {
             }
         }
         self.published.retain(|&index| self.masks[index] != Some(Mask::Exclude));
-        for (column, mask) in self.columns.iter_mut().zip(&self.masks) {
-            mask.iter().for_each(|_| make_text(column));
+        self.key.iter().try_for_each(|&index| {
+            check_key(rules, (&self.table, &self.columns[index].name), self.masks[index].as_ref())
+                .map_err(|error| error.with_kind(Kind::Poison))
+        })
+    }
+
+    /// Masks each protected column under whatever name the stream gives it.
+    fn follow(
+        &mut self,
+        Guarding { oid, guard, commit, present }: Guarding<'_>,
+        (relation, known): (&Relation, &Known<'_>),
+        lenient: bool,
+    ) -> Result<()> {
+        let names: Vec<&str> = relation.columns.iter().map(|column| &*column.name).collect();
+        let own = known.table.and_then(|table| table.details.as_ref());
+        let own = own.map_or(&[][..], |details| &details.columns);
+        let as_root = own.iter().map(|c| &c.name).eq(guard.columns().iter().map(|c| &c.name));
+        let order = match (known.partition && !as_root, relation.partial) {
+            (true, _) => Order::Other(own),
+            (false, true) => Order::Partial,
+            (false, false) => Order::Whole(commit),
+        };
+        let agreed = lenient || guard.doubts_until.is_some_and(|end| commit < end);
+        let mut doubts = Vec::new();
+        for (column, mask) in guard.protected() {
+            match guard.place(column.number, &names, order) {
+                Place::At(at) => mask.tighten(&mut self.masks[at]),
+                Place::Maybe(all) => doubts.extend(all.into_iter().map(|at| (at, column, mask))),
+            }
+        }
+        for (at, column, mask) in doubts {
+            if mask.is_met_by(self.masks[at].as_ref()) {
+                continue;
+            }
+            let (table, done) = (&self.table, mask.participle());
+            let doubt = format!(
+                "column {} of table {table} is {done}, and at {commit} may have been called {}",
+                column.name, names[at]
+            );
+            if !agreed {
+                return Err(Error::gap(doubt)
+                    .with_fix(format!("run `walfeed reset` to have that {done} too"))
+                    .with_remedy(Remedy::Mask { table: oid, until: present }));
+            }
+            tracing::warn!("{}, so that is {done} too", crate::error::Printable(&doubt));
+            mask.tighten(&mut self.masks[at]);
         }
         Ok(())
     }
@@ -45,7 +107,7 @@ impl Plan {
 }
 
 /// Only a whole hash keeps a key's values apart.
-pub(super) fn check_key(
+pub fn check_key(
     rules: &Rules,
     (table, column): (&TableName, &str),
     mask: Option<&Mask>,

@@ -40,6 +40,13 @@ pub struct Encoded {
     pub bytes: Bytes,
 }
 
+impl Encoded {
+    /// Whether it is a logical message, under either plugin.
+    pub fn is_message(&self) -> bool {
+        matches!(self.bytes.first(), Some(b'M' | b'm'))
+    }
+}
+
 #[derive(Debug)]
 struct Waiting {
     spool: Spool,

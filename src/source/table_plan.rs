@@ -18,6 +18,6 @@ pub async fn table_plan(
     let planned = types.describe(sql, rules, &columns, &target.columns).await?;
     let (oid, name) = (Some(target.oid), target.name.clone());
     let relation = Relation { oid, name, identity: None, columns: columns.clone(), partial: false };
-    let known = Known { table: None, target: Some(target), record: None, partition: false };
+    let known = Known { target: Some(target), ..Known::default() };
     Plan::new(rules, (&relation, &known), columns, planned)
 }

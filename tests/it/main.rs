@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod audit;
 #[cfg(feature = "aws")]
 mod aws;
 mod bad_input;

@@ -2,20 +2,19 @@
 
 use super::source::{number, source};
 use super::value::converter;
-use super::{headers, names};
+use super::{headers, names, transaction};
 use crate::encode::column::Columns;
 use crate::encode::document::{Outline, Part};
 use crate::encode::facts::Side;
 use crate::encode::node::{Field, Node};
-use crate::encode::own;
-use crate::encode::schema::{Datum, Schema, Type};
+use crate::encode::{own, trail};
 use crate::shape::{Op, Plan};
 
 pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     let (columns, output) = (Columns::new(plan, converter), &*plan.output);
     let key = |side| (!plan.key.is_empty()).then(|| record(plan, columns.key(side), "Key"));
     let key_change = key(Side::Counterpart).into_iter().flat_map(|key| headers::key_change(&key));
-    let row = Outline {
+    let mut row = Outline {
         ops: Op::OF_ROWS.into(),
         topic: plan.topic.clone(),
         chosen_topic: None,
@@ -25,6 +24,7 @@ pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     };
     // Even a table without a key has them.
     let tombstone = Outline { ops: vec![Op::Delete], value: None, ..row.clone() };
+    row.headers.extend(trail::headers(output, Some(plan)));
     let truncate = Outline { ops: vec![Op::Truncate], key: None, ..row.clone() };
     vec![row, tombstone, truncate]
 }
@@ -36,7 +36,7 @@ fn envelope(database: &str, columns: &Columns<'_>) -> Node {
         ("before", row(Side::Before)),
         ("after", row(Side::After)),
         ("source", source(database, &plan.output, Some(&plan.table))),
-        ("transaction", transaction()),
+        ("transaction", transaction::block(&plan.output)),
         ("op", own::op()),
         ("ts_ms", clock(1_000_000)),
         ("ts_us", clock(1_000)),
@@ -53,12 +53,4 @@ fn record(plan: &Plan, fields: Vec<Field>, part: &str) -> Node {
 /// The time of publishing, in units of so many nanoseconds.
 pub fn clock(unit: i64) -> Node {
     number(move |facts| Some(facts.now / unit))
-}
-
-pub fn transaction() -> Node {
-    let fields =
-        [("id", Type::Text), ("total_order", Type::Int64), ("data_collection_order", Type::Int64)];
-    let fields = fields.map(|(name, kind)| (name.into(), Schema::new(kind).into()));
-    let schema = Schema::new(Type::Record(fields.into())).optional();
-    Node::constant(schema.named("event.block").version(1), Datum::Null)
 }

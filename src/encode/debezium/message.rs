@@ -3,13 +3,13 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
-use super::envelope::{clock, transaction};
+use super::envelope::clock;
 use super::source::source;
-use super::{headers, names};
+use super::{headers, names, transaction};
 use crate::encode::document::{Outline, Part};
 use crate::encode::node::Node;
-use crate::encode::own;
 use crate::encode::schema::Type;
+use crate::encode::{own, trail};
 use crate::shape::modes::BinaryMode;
 use crate::shape::{Op, Output};
 
@@ -20,7 +20,7 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
         ("op", own::op()),
         ("ts_ms", clock(1_000_000)),
         ("source", source(database, output, None)),
-        ("transaction", transaction()),
+        ("transaction", transaction::block(output)),
         ("message", named(output, message, "postgresql.Message")),
     ]);
     let key = Node::record([("prefix", prefix)]);
@@ -30,7 +30,7 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
         chosen_topic: None,
         key: Some(Part::key(output, named(output, key, "postgresql.MessageKey"))),
         value: Some(Part::value(output, named(output, value, "postgresql.MessageValue"))),
-        headers: vec![headers::id()],
+        headers: [headers::id()].into_iter().chain(trail::headers(output, None)).collect(),
     }
 }
 

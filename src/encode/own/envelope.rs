@@ -10,6 +10,7 @@ use crate::encode::facts::Side;
 use crate::encode::node::{Node, Source};
 use crate::encode::schema::{Datum, Schema, Type};
 use crate::encode::slot::Syntax;
+use crate::encode::trail;
 use crate::shape::{Op, Output, Plan};
 
 pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
@@ -50,12 +51,13 @@ pub fn envelope(database: &str, columns: &Columns<'_>) -> Node {
     }));
     let row = |side| Node::record(columns.row(side)).named(name(columns.plan, "Row"));
     let before = row(Side::Before).optional();
-    Node::record(head().into_iter().chain([
+    let fields = head().into_iter().chain([
         ("before", before.or_else(|facts| facts.event.before.is_some(), key_alone)),
         ("after", row(Side::After).if_there(Side::After)),
         ("unchanged", unchanged(columns.plan)),
         ("source", source(database, Some(&columns.plan.table))),
-    ]))
+    ]);
+    Node::record(fields.chain(trail::fields(&columns.plan.output, Some(columns.plan))))
 }
 
 /// The names of the large values that the server did not send again, if there are any.
@@ -91,6 +93,7 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
     let key = Node::record([("prefix", prefix())]);
     let message = [("prefix", prefix()), ("transactional", transactional), ("content", content)];
     let rest = [("message", Node::record(message)), ("source", source(database, None))];
+    let rest = rest.into_iter().chain(trail::fields(output, None));
     let event = Node::record(head().into_iter().chain(rest));
     Outline {
         ops: vec![Op::Message],

@@ -229,6 +229,7 @@ impl<'a, 'o> Flow<'a, 'o> {
     async fn commit(&mut self) -> Result<()> {
         self.reading.backfills.save(self.outlet);
         let translator = &mut self.reading.translator;
+        self.outlet.ledger.keep(&mut translator.planner.guards);
         let sealed = translator.tracker.seal(translator.stream.hold());
         let unstuck = self
             .lessons

@@ -7,6 +7,7 @@ mod reads;
 mod rereads;
 mod schemas;
 mod topics;
+mod trail;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
@@ -14,11 +15,12 @@ use std::time::Instant;
 
 use self::channel::Channel;
 use self::rereads::Rereads;
+use self::trail::Tally;
 use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
 use crate::change::{Lsn, Transaction};
-use crate::checkpoint::{Progress, Stop, TableRecord};
+use crate::checkpoint::{Described, Progress, Stop, TableRecord};
 use crate::config::Snapshot;
 use crate::encode::{self, Draft, Facts, Layout, Stamp};
 use crate::error::{Error, Result};
@@ -71,6 +73,7 @@ pub struct Outlet<'a> {
     pub lacks_schema: bool,
     topics: HashMap<String, Rc<Counted>>,
     messages: Rc<[Channel]>,
+    tally: Option<Tally>,
     draft: Draft,
 }
 
@@ -84,6 +87,7 @@ impl<'a> Outlet<'a> {
         attempt.health.see_tables(&ledger.state.tables);
         let rules = &attempt.rules;
         let messages = encode::message_documents(database, &rules.output);
+        let tally = Tally::new(database, &rules.output, &ledger.state);
         let (admin, database) = (Rc::new(admin), database.into());
         let (recent, rereads, created, topics, draft) = Default::default();
         Self {
@@ -101,11 +105,15 @@ impl<'a> Outlet<'a> {
             lacks_schema: false,
             topics,
             messages: Channel::all(&messages).into(),
+            tally,
             draft,
         }
     }
 
-    pub async fn commit(&mut self, progress: Option<Progress>) -> Result<()> {
+    pub async fn commit(&mut self, mut progress: Option<Progress>) -> Result<()> {
+        if let Some(last) = progress.as_mut().and_then(|progress| progress.last.as_mut()) {
+            last.counts = self.tally.as_ref().and_then(|tally| tally.saved(last));
+        }
         let began = Instant::now();
         self.ledger.commit(&mut self.producer, progress).await?;
         let counts = self.topics.values().map(|topic| (&*topic.name, topic.uncommitted.take()));
@@ -179,7 +187,9 @@ impl Sink for Outlet<'_> {
         if !plan.publishes(event.op) {
             return Ok(());
         }
-        if let Err(error) = self.publish(&route.channels, facts, None).await {
+        if let Err(error) =
+            self.publish_counted((&route.channels, Some(&plan.table)), facts, None).await
+        {
             return Box::pin(self.divert(error, &facts, Some(plan))).await;
         }
         self.note(plan, event, stamp.transaction.commit);
@@ -213,15 +223,28 @@ impl Sink for Outlet<'_> {
             for partition in 0..partitions {
                 let stamp = first.take().unwrap_or_else(&mut stamps);
                 let facts = Facts::new(&stamp, &Event::TRUNCATE);
-                self.publish(&channels, facts, Some(partition)).await?;
+                self.publish_counted((&channels, Some(&plan.table)), facts, Some(partition))
+                    .await?;
             }
         }
         Ok(())
     }
 
+    async fn refuse(&mut self, error: Error, stamp: &Stamp<'_>) -> Result<()> {
+        self.divert(error, &Facts::new(stamp, &Event::MESSAGE), None).await
+    }
+
+    async fn columns(&mut self, plan: &Plan, all: Vec<Described>, stamp: &Stamp<'_>) -> Result<()> {
+        self.announce(plan, all, stamp).await
+    }
+
+    async fn end(&mut self, stamp: &Stamp<'_>) -> Result<()> {
+        self.end_transaction(stamp).await
+    }
+
     async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()> {
         let (channels, facts) = (self.messages.clone(), Facts::of_message(stamp, message));
-        match self.publish(&channels, facts, None).await {
+        match self.publish_counted((&channels, None), facts, None).await {
             Err(error) => Box::pin(self.divert(error, &facts, None)).await,
             sent => sent,
         }

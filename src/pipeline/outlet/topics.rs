@@ -13,7 +13,8 @@ impl Outlet<'_> {
         let settings = &self.attempt.job.settings;
         let messages =
             (!settings.message_prefixes.is_empty()).then(|| self.attempt.rules.message_topic());
-        self.prepare(messages.into_iter().chain(settings.dead_letter_topic.clone()).collect()).await
+        let others = self.attempt.rules.output.trail_topics().chain(messages);
+        self.prepare(others.chain(settings.dead_letter_topic.clone()).collect()).await
     }
 
     /// Creates or describes topics, and compares them with what the state topic remembers.

@@ -114,7 +114,8 @@ impl Diagnosis {
             consequence(how, self.moves, self.remedy.as_ref()).into(),
         ];
         if how == Reset::Accept
-            && (self.moves || !matches!(self.remedy, None | Some(Remedy::Skip { .. })))
+            && (self.moves
+                || !matches!(self.remedy, None | Some(Remedy::Skip { .. } | Remedy::Mask { .. })))
         {
             lines.push("Unless it runs with --snapshot never, it then mends the topics to match the tables.".into());
         }
@@ -127,6 +128,8 @@ impl Diagnosis {
         if self.other_cluster {
             // OIDs mean nothing there.
             entries.extend(state.tables.keys().map(|oid| Entry::Table(*oid, None)));
+            entries.extend(state.guards.keys().map(|oid| Entry::Guard(*oid, None)));
+            entries.extend(state.columns.keys().map(|oid| Entry::Columns(*oid, None)));
             entries.extend(state.backfills.keys().map(|id| Entry::Backfill(id.clone(), None)));
         }
         entries
@@ -210,6 +213,9 @@ fn consequence(how: Reset, moves: bool, remedy: Option<&Remedy>) -> &'static str
             "It will take the tables as they are now. The changes that went unpublished are lost."
         }
         Some(Remedy::Key { .. } | Remedy::KeyIds(_)) => "It will publish with the new key.",
+        Some(Remedy::Mask { .. }) => {
+            "In the table's changes so far, it will mask every column that may be a protected one."
+        }
         Some(Remedy::Topic(_)) => "It will create the topic again, without its earlier events.",
         _ => "It will try again. Nothing is lost.",
     }
@@ -226,6 +232,11 @@ fn remedy_entries(remedy: &Remedy, state: &State) -> Vec<Entry> {
                 ..record.clone()
             };
             vec![Entry::Table(*table, state.tables.get(table).map(accept))]
+        }
+        Remedy::Mask { table, until } => {
+            let mut guard = state.guards.get(table).cloned();
+            guard.iter_mut().for_each(|guard| guard.doubts_until = Some(*until));
+            vec![Entry::Guard(*table, guard)]
         }
         Remedy::Skip { .. } | Remedy::NewSlot => Vec::new(),
     }

@@ -1,5 +1,6 @@
 //! walfeed beside the real Debezium.
 
+mod audit;
 mod envelope;
 mod harness;
 mod transforms;

@@ -1,0 +1,123 @@
+//! No change of names takes a column out from under its mask.
+
+use serde_json::{Value, json};
+
+use super::assert_nothing_leaked;
+use crate::support::*;
+
+/// `staff` keeps a rule under a glob matched, whatever becomes of `people`.
+const TABLES: &str = "
+    CREATE TABLE people (id int PRIMARY KEY, ssn text, note text);
+    CREATE TABLE staff (id int PRIMARY KEY, ssn text);
+    CREATE TABLE kites (id int PRIMARY KEY)";
+const SWAP: &str = "
+    ALTER TABLE people RENAME ssn TO tmp;
+    ALTER TABLE people RENAME note TO ssn;
+    ALTER TABLE people RENAME tmp TO note";
+
+fn started(sql: &str, rules: &str) -> BothPlugins {
+    let mut both = BothPlugins::new();
+    both.db.execute(sql);
+    both.configure(&["--snapshot=initial"], rules);
+    both.catch_up();
+    both
+}
+
+#[track_caller]
+fn assert_stops(both: &BothPlugins, cause: &str) {
+    for walfeed in both.catch_up_exits_with(1) {
+        assert!(walfeed.log().contains(cause), "the log lacks {cause:?}");
+    }
+}
+
+fn rows(both: &BothPlugins, table: &str) -> Vec<Value> {
+    both.pipelines.iter().for_each(assert_nothing_leaked);
+    both.events(table).into_iter().map(|event| event[3].clone()).collect()
+}
+
+#[test]
+fn a_rename_stops_a_running_pipeline_until_the_rule_follows_it() {
+    let rules = "table.'*'.redact = ['ssn']";
+    let mut both = started(TABLES, rules);
+    let running = both.start();
+    both.db.execute("INSERT INTO people VALUES (1, 'secret', 'a')");
+    both.wait_for_events("people", 1);
+
+    both.db.execute(&format!("{SWAP}; INSERT INTO people VALUES (2, 'secret', 'b')"));
+
+    let cause = "column ssn of table public.people is redacted, but has become column note";
+    running.into_iter().for_each(|mut walfeed| _ = walfeed.wait_for_log(cause));
+    both.pipelines.iter().for_each(|pipeline| _ = pipeline.reset());
+    assert_stops(&both, cause);
+    let check = both.pipelines[0].command_with("check", &["--table", "public.*", "--json"]);
+    assert!(super::configured(check, rules).exits_with(1).stdout().contains(cause));
+
+    both.db.execute(&format!(
+        "{SWAP}; INSERT INTO people VALUES (3, 'secret', 'c');
+         ALTER TABLE people RENAME ssn TO tax; INSERT INTO people VALUES (4, 'secret', 'd')"
+    ));
+    both.configure(&[], &format!("{rules}\ntable.people.redact = ['tax']"));
+    assert_stops(&both, "may have been called note");
+    both.pipelines.iter().for_each(|pipeline| _ = pipeline.reset());
+    both.catch_up();
+
+    assert_eq!(
+        rows(&both, "people"),
+        [
+            json!({"id": 1, "ssn": "***", "note": "a"}),
+            json!({"id": 2, "note": "***", "ssn": "***"}),
+            json!({"id": 3, "ssn": "***", "note": "c"}),
+            json!({"id": 4, "tax": "***", "note": "d"}),
+        ]
+    );
+}
+
+#[test]
+fn a_backlog_keeps_its_masks_through_drops_and_additions() {
+    let mut both = started(TABLES, "table.people.redact = ['ssn']\ntable.staff.redact = ['ssn']");
+    both.db.execute(
+        "INSERT INTO people VALUES (1, 'secret', 'a');
+         ALTER TABLE people DROP ssn; INSERT INTO people VALUES (2, 'b');
+         ALTER TABLE people ADD ssn text; INSERT INTO people VALUES (3, 'c', 'secret');
+         INSERT INTO staff VALUES (1, 'secret'); ALTER TABLE staff DROP ssn",
+    );
+    assert_stops(&both, "the rule for column ssn under [table.\"public.staff\"] matches no column");
+
+    both.configure(&[], "table.people.redact = ['ssn']");
+    both.catch_up();
+
+    assert_eq!(
+        rows(&both, "people"),
+        [
+            json!({"id": 1, "ssn": "***", "note": "a"}),
+            json!({"id": 2, "note": "b"}),
+            json!({"id": 3, "note": "c", "ssn": "***"}),
+        ]
+    );
+    assert_eq!(both.events("staff")[0][3], json!({"id": 1, "ssn": "***"}));
+}
+
+#[test]
+fn a_table_or_partition_that_leaves_its_section_stops_the_run() {
+    let rules = "table.'p*'.exclude_columns = ['ssn']";
+    let mut both = started(
+        "CREATE TABLE people (id int PRIMARY KEY, ssn text);
+         CREATE TABLE pay (id int PRIMARY KEY, ssn text, note text) PARTITION BY LIST (id);
+         CREATE TABLE first (note text, ssn text, id int PRIMARY KEY);
+         ALTER TABLE pay ATTACH PARTITION first DEFAULT",
+        rules,
+    );
+    both.db.execute(
+        "INSERT INTO pay VALUES (1, 'secret', 'a');
+         ALTER TABLE people RENAME TO folk; INSERT INTO folk VALUES (1, 'secret')",
+    );
+    assert_stops(&both, "has become column ssn of table public.folk");
+
+    both.configure(&["--snapshot=initial"], &format!("{rules}\ntable.folk.columns = ['id']"));
+    both.catch_up();
+    both.db.execute("ALTER TABLE pay DETACH PARTITION first; UPDATE first SET note = 'b'");
+    assert_stops(&both, "has become column ssn of table public.first");
+
+    assert_eq!(rows(&both, "pay"), [json!({"id": 1, "note": "a"})]);
+    assert_eq!(both.events("folk")[0][3], json!({"id": 1}));
+}
