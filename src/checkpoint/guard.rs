@@ -125,6 +125,13 @@ impl Guard {
         all.any(|column| column.name == name && column.mask.is_some())
     }
 
+    /// How many of `names` are protected, if the table has had them all.
+    pub fn likeness(&self, names: &[&str]) -> Option<usize> {
+        let has_all = |shape: &Shape| names.iter().all(|name| shape.number(name).is_some());
+        let protected = || names.iter().filter(|name| self.has_protected(name)).count();
+        self.shapes.iter().any(has_all).then(protected).filter(|count| *count > 0)
+    }
+
     /// What the column that was once called `name` is called now.
     pub fn latest_name<'a>(&'a self, name: &'a str) -> &'a str {
         let number = self.shapes.iter().rev().find_map(|shape| shape.number(name));

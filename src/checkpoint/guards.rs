@@ -6,7 +6,7 @@ use std::iter;
 use super::guard::Guard;
 use super::state::{Entry, State};
 use crate::change::catalog::{Catalog, Table};
-use crate::change::{Lsn, TableName};
+use crate::change::{Lsn, Relation, TableName};
 use crate::error::{Error, Result};
 use crate::shape::{Mask, Masks, Rules, Scope, TableOptions, check_key};
 
@@ -53,6 +53,14 @@ impl Guards {
             }
         }
         Ok(())
+    }
+
+    /// The table that a relation without an OID may be, under a name that it had for a while.
+    pub fn lookalike(&self, relation: &Relation) -> Option<u32> {
+        let names: Vec<&str> = relation.columns.iter().map(|column| &*column.name).collect();
+        let alike =
+            self.all.iter().filter_map(|(oid, guard)| Some((guard.likeness(&names)?, *oid)));
+        alike.max().map(|(_, oid)| oid)
     }
 
     /// Forgets a table that is dropped, once its record is.

@@ -166,7 +166,8 @@ impl<'a> Planner<'a> {
         };
         let oid = known.target.map(|target| target.oid).or(known.record.map(|(oid, _)| oid));
         let (commit, present) = (transaction.commit, self.catalog.position);
-        known.guarding = oid.or(relation.oid).and_then(|oid| {
+        let oid = oid.or(relation.oid).or_else(|| self.guards.lookalike(relation));
+        known.guarding = oid.and_then(|oid| {
             Some(Guarding { oid, guard: self.guards.all.get(&oid)?, commit, present })
         });
         let columns = known.columns(relation);

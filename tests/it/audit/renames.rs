@@ -73,12 +73,31 @@ fn a_rename_stops_a_running_pipeline_until_the_rule_follows_it() {
 }
 
 #[test]
+fn tail_masks_and_ends_at_a_swap() {
+    let db = Database::new();
+    db.execute(TABLES);
+    let command = Walfeed::command(&["tail", "--postgres", &db.url()]);
+    let mut tail = super::configured(command, "table.people.redact = ['ssn']").spawn();
+    tail.wait_for_log("streaming from");
+    db.execute("INSERT INTO people VALUES (1, 'secret', 'a')");
+    eventually("the first row", || !tail.json_lines().is_empty());
+
+    db.execute(&format!("{SWAP}; INSERT INTO people VALUES (2, 'secret', 'b')"));
+
+    tail.expect_exit(1);
+    let rows: Vec<Value> = tail.json_lines().iter().map(|event| event["after"].clone()).collect();
+    assert_eq!(rows, [json!({"id": 1, "ssn": "***", "note": "a"})]);
+}
+
+#[test]
 fn a_backlog_keeps_its_masks_through_drops_and_additions() {
     let mut both = started(TABLES, "table.people.redact = ['ssn']\ntable.staff.redact = ['ssn']");
     both.db.execute(
         "INSERT INTO people VALUES (1, 'secret', 'a');
          ALTER TABLE people DROP ssn; INSERT INTO people VALUES (2, 'b');
          ALTER TABLE people ADD ssn text; INSERT INTO people VALUES (3, 'c', 'secret');
+         ALTER TABLE staff RENAME TO tmp; INSERT INTO tmp VALUES (2, 'secret');
+         ALTER TABLE tmp RENAME TO staff;
          INSERT INTO staff VALUES (1, 'secret'); ALTER TABLE staff DROP ssn",
     );
     assert_stops(&both, "the rule for column ssn under [table.\"public.staff\"] matches no column");
@@ -94,7 +113,11 @@ fn a_backlog_keeps_its_masks_through_drops_and_additions() {
             json!({"id": 3, "note": "c", "ssn": "***"}),
         ]
     );
-    assert_eq!(both.events("staff")[0][3], json!({"id": 1, "ssn": "***"}));
+    for pipeline in &both.pipelines {
+        let events = [pipeline.events("tmp"), pipeline.events("staff")].concat();
+        let rows: Vec<&Value> = events.iter().map(|event| &event["after"]).collect();
+        assert_eq!(rows, [&json!({"id": 2, "ssn": "***"}), &json!({"id": 1, "ssn": "***"})]);
+    }
 }
 
 #[test]

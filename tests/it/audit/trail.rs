@@ -149,3 +149,42 @@ fn counts_order_ids_and_context_survive_a_kill_inside_a_split_transaction() {
         ends.iter().map(|end| json!([end["status"], end["event_count"]])).collect();
     assert_eq!(counts, [json!(["BEGIN", null]), json!(["END", 4002])]);
 }
+
+#[test]
+fn the_trail_and_the_masks_can_be_written_as_avro() {
+    let db = Database::new();
+    db.execute(
+        "CREATE TABLE kites (id int PRIMARY KEY, pin int); ALTER TABLE kites REPLICA IDENTITY FULL",
+    );
+    let pipelines = ["walfeed", "debezium"].map(|format| {
+        let config = format!(
+            "format = '{format}'\nencoding = 'avro'\nregistry.url = '{}'\n{TRAIL}
+             table.kites = {{ redact = ['pin'], changed_columns = true }}",
+            Registry::shared().url()
+        );
+        (Pipeline::on(db.on(db.postgres()), &Kafka::shared()), config)
+    });
+    let run = || pipelines.iter().for_each(|(it, config)| _ = catch_up(it, (config, &[]), 0));
+    run();
+    db.execute(&format!(
+        "ALTER TABLE kites ADD tag text; {} INSERT INTO kites VALUES (1, 2); UPDATE kites SET pin = 3",
+        who("'ann'")
+    ));
+
+    run();
+
+    let read = |nth: usize, topic: &str| {
+        let (pipeline, _) = &pipelines[nth];
+        pipeline.kafka.read(&format!("{}.{topic}", pipeline.name)).pop().unwrap()
+    };
+    for nth in 0..2 {
+        let update = read(nth, "public.kites").avro();
+        assert_eq!(update["after"]["pin"], "***");
+        assert_eq!(update["transaction"]["total_order"], 2);
+        assert_eq!(read(nth, "transaction").avro()["data_collections"][0]["event_count"], 2);
+        assert_eq!(read(nth, "columns").avro()["after"][2], json!({"name": "tag", "type": "text"}));
+    }
+    let own = read(0, "public.kites").avro();
+    assert_eq!((&own["changed"], &own["context"]), (&json!(["pin"]), &json!("ann")));
+    assert_eq!(read(1, "public.kites").header("__walfeed.changed").unwrap(), r#"["pin"]"#);
+}
