@@ -2,8 +2,9 @@
 
 use super::key::{check_text, spelled};
 use crate::encode::document::{Outline, Part};
-use crate::encode::node::{Field, Node};
-use crate::encode::own::id_header;
+use crate::encode::facts::Snapshot;
+use crate::encode::node::{Field, Node, Source};
+use crate::encode::own::{id_header, op};
 use crate::encode::schema::{Datum, Schema, Type};
 use crate::error::{Error, Result};
 use crate::shape::{FlatDeletes, Format, Op, Plan};
@@ -13,8 +14,18 @@ const SHED: [&str; 5] = ["id", "op", "before", "after", "source"];
 
 /// `outlines` are the row's, and then that of any tombstone.
 pub fn flatten(plan: &Plan, outlines: Vec<Outline>, deletes: FlatDeletes) -> Result<Vec<Outline>> {
+    let entries = plan.options.add_headers.iter().flatten().map(|entry| parts(entry));
+    let op_headers =
+        entries.filter(|(path, _)| *path == "op").map(|(_, name)| (name, Part::text(op())));
     let mut outlines = outlines.into_iter().map(|mut outline| {
-        outline.headers.extend((plan.output.format == Format::Walfeed).then(id_header));
+        match plan.output.format {
+            Format::Walfeed => outline.headers.push(id_header()),
+            // Its tombstone shares the delete's headers, and is then given the operation once more.
+            Format::Debezium if outline.value.is_none() => {
+                outline.headers.extend(op_headers.clone())
+            }
+            Format::Debezium => {}
+        }
         outline
     });
     let whole = outlines.next().expect("every format has a record for rows");
@@ -66,7 +77,6 @@ fn flat_row(plan: &Plan, envelope: &Node, side: &str, deletes: FlatDeletes) -> R
     flat.check_names().map(|()| flat)
 }
 
-/// A tombstone has no envelope, so only its operation is known.
 pub fn add_headers(plan: &Plan, outlines: &mut [Outline]) -> Result<()> {
     let Some(envelope) = outlines[0].value.as_ref().map(|part| part.node.clone()) else {
         return Ok(());
@@ -75,8 +85,7 @@ pub fn add_headers(plan: &Plan, outlines: &mut [Outline]) -> Result<()> {
         let (name, node) =
             pick(plan, &envelope, entry).map_err(|error| error.context("add_headers"))?;
         check_text(plan, &name, &node.schema, "leave it out of add_headers")?;
-        let is_op = parts(entry).0 == "op";
-        for outline in outlines.iter_mut().filter(|outline| outline.value.is_some() || is_op) {
+        for outline in outlines.iter_mut() {
             outline.headers.push((name.to_string(), Part::text(node.clone())));
         }
     }
@@ -102,11 +111,16 @@ fn pick(plan: &Plan, envelope: &Node, entry: &str) -> Result<Field> {
         Some((record, field)) => within(record, field),
         None => envelope.field(path).or(within("source", path)).or(within("transaction", path)),
     };
-    let Some(node) = found.filter(|_| !name.is_empty()) else {
+    let Some(mut node) = found.filter(|_| !name.is_empty()) else {
         return Err(Error::operator(format!("{entry:?} names nothing that its events have"))
             .with_fix(
                 "write a field as \"op\", \"source.ts_ms\", \"after.COLUMN\" or \"table as NAME\"",
             ));
     };
+    // The "false" in Debezium's envelope is only its schema's default, which a copy does not have.
+    if matches!(path, "snapshot" | "source.snapshot") {
+        node = node
+            .or_else(|facts| facts.stamp.snapshot != Snapshot::No, Source::Constant(Datum::Null));
+    }
     Ok((name.into(), node.with_schema(|schema| Schema { default: None, ..schema }.optional())))
 }

@@ -166,7 +166,7 @@ impl<'a, 'o> Flow<'a, 'o> {
         // A turn that began inside a transaction ends with it, so a boundary is never far off.
         let one_transaction = !self.is_between();
         let mut taken = 0;
-        while taken < TURN_BYTES {
+        while taken < TURN_BYTES && !std::mem::take(&mut self.outlet.has_waited) {
             if self.is_held() {
                 return Ok(true);
             }

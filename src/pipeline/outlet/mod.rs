@@ -71,6 +71,8 @@ pub struct Outlet<'a> {
     pub created: HashSet<String>,
     /// The registry has not given an id, and may not for a while.
     pub lacks_schema: bool,
+    /// A row has waited for its topic. Many such waits in one turn would outlast a Kafka transaction.
+    pub has_waited: bool,
     topics: HashMap<String, Rc<Counted>>,
     messages: Rc<[Channel]>,
     tally: Option<Tally>,
@@ -102,6 +104,7 @@ impl<'a> Outlet<'a> {
             recent,
             rereads,
             created,
+            has_waited: false,
             lacks_schema: false,
             topics,
             messages: Channel::all(&messages).into(),

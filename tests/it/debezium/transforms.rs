@@ -69,7 +69,11 @@ fn flat_rows_match_every_mode_of_the_unwrapping_transform() {
 fn keys_routes_and_filters_match_their_transforms_and_settings() {
     let bare = "transforms=bare
         transforms.bare.type=org.apache.kafka.connect.transforms.ExtractField$Key
-        transforms.bare.field=id";
+        transforms.bare.field=id
+        transforms.bare.predicate=rows
+        predicates=rows
+        predicates.rows.type=org.apache.kafka.connect.transforms.predicates.TopicNameMatches
+        predicates.rows.pattern=.*public.*";
     let string = "key.converter=org.apache.kafka.connect.storage.StringConverter";
     let routers = r"transforms=shards,merge,rename
         transforms.shards.type=io.debezium.transforms.ByLogicalTableRouter

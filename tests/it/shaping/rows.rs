@@ -9,18 +9,20 @@ fn operations_tombstones_and_unchanged_updates_can_be_left_out() {
     for it in tables {
         both.db.execute(&format!("CREATE TABLE {it} (id int PRIMARY KEY, tag text, body text)"));
     }
-    both.db.execute("ALTER TABLE changed REPLICA IDENTITY FULL");
+    both.db.execute("ALTER TABLE changed REPLICA IDENTITY FULL, ADD seen int");
     both.configure(
         &[],
         "table.few = { operations = ['create', 'delete'], tombstones = false }
-         table.changed.skip_unchanged = true
+         table.changed = { skip_unchanged = true, exclude_columns = ['seen'] }
          table.blind.skip_unchanged = true",
     );
+    both.db.execute("INSERT INTO changed VALUES (2)");
     both.catch_up();
+    both.db.execute("UPDATE changed SET seen = 1");
     for it in tables {
         both.db.execute(&format!(
             "INSERT INTO {it} VALUES (1, NULL, {LARGE}); UPDATE {it} SET tag = NULL;
-             UPDATE {it} SET tag = 'a'; DELETE FROM {it}; TRUNCATE {it}"
+             UPDATE {it} SET tag = 'a' WHERE id = 1; DELETE FROM {it} WHERE id = 1; TRUNCATE {it}"
         ));
     }
 
@@ -86,6 +88,38 @@ fn only_the_rows_that_lacked_a_value_are_read_again_and_each_once() {
     for read in reads {
         assert_eq!(read["after"]["pages"], 3);
         assert_eq!(read["after"]["body"], "x".repeat(2100));
+    }
+}
+
+#[test]
+fn rows_that_keep_changing_end_up_whole_and_current_through_a_crash() {
+    const REREAD: &str = "table.manuals.reread = true";
+    let pipeline = Pipeline::new();
+    pipeline.db.execute(&format!(
+        "CREATE TABLE manuals (id int PRIMARY KEY, pages int, body text);
+         INSERT INTO manuals SELECT n, 0, {LARGE} FROM generate_series(1, 10) n"
+    ));
+    let mut walfeed = configured(&pipeline, REREAD, &[]).spawn();
+    walfeed.wait_for_log("streaming from");
+    let reads = || pipeline.events("manuals").iter().filter(|event| event["op"] == "r").count();
+    let update = || pipeline.db.execute("UPDATE manuals SET pages = pages + 1 WHERE id <= 3");
+    eventually("reads of several rounds", || {
+        update();
+        reads() > 6
+    });
+    pipeline.db.execute("UPDATE manuals SET pages = -id WHERE id <= 4");
+    eventually("the last update", || {
+        pipeline.events("manuals").iter().any(|it| it["after"]["pages"] == -4)
+    });
+    walfeed.kill();
+
+    catch_up(&pipeline, REREAD);
+
+    let events = pipeline.events("manuals");
+    for id in 1..=10 {
+        let last = events.iter().map(|event| &event["after"]).rfind(|row| row["id"] == id);
+        let found = last.map(|row| (row["pages"].clone(), row["body"].is_string()));
+        assert_eq!(found, (id <= 4).then(|| (json!(-id), true)), "row {id}");
     }
 }
 
