@@ -16,7 +16,7 @@ fn operations_tombstones_and_unchanged_updates_can_be_left_out() {
          table.changed = { skip_unchanged = true, exclude_columns = ['seen'] }
          table.blind.skip_unchanged = true",
     );
-    both.db.execute("INSERT INTO changed VALUES (2)");
+    both.db.execute("INSERT INTO changed VALUES (2, NULL, 'short')");
     both.catch_up();
     both.db.execute("UPDATE changed SET seen = 1");
     for it in tables {
