@@ -2,7 +2,8 @@
 //!
 //! The wrapper produces by topic name, which takes a global lock and walks the list of all topics
 //! for each record. And its `flush` never makes librdkafka send early, so without [`hurry`] a
-//! commit would wait out `linger.ms`. That must be long, or the broker's thread spins.
+//! commit would wait out `linger.ms`. That is as long as it can be: the broker's thread spins
+//! while a batch that is past its time waits behind one in flight.
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};

@@ -11,7 +11,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
@@ -34,6 +34,8 @@ const WINDOW: usize = 16 << 20;
 /// What librdkafka allocates for a record besides its key and value.
 const RECORD_OVERHEAD: usize = 200;
 const HEADER_OVERHEAD: usize = 64;
+const PULSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Record<'a> {
@@ -134,7 +136,7 @@ impl Producer {
         let mut config = cluster.config()?;
         config.extend(PRODUCER.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         set_default(&mut config, &["compression.type", "compression.codec"], "lz4");
-        set_default(&mut config, &["linger.ms", "queue.buffering.max.ms"], "50");
+        set_default(&mut config, &["linger.ms", "queue.buffering.max.ms"], "900000");
         set_default(&mut config, &["message.max.bytes"], "1000000000");
         set_default(&mut config, &["queue.buffering.max.messages"], "0");
         set_default(&mut config, &["retry.backoff.ms"], "10");
@@ -274,28 +276,34 @@ impl Producer {
         }
     }
 
+    /// Batches that are not full leave only while librdkafka is hurried, and its thread may spin
+    /// for as long. So it is hurried in pulses, which grow rare if Kafka does not answer.
     async fn wait_until_unacknowledged(&self, at_most: usize) -> Result<()> {
         let deliveries = self.client.context();
         let awaited = self.sent.saturating_sub(at_most);
         deliveries.awaited.store(awaited, SeqCst);
-        if self.acknowledged() < awaited {
-            // It blocks until nothing at all is left, which a wait for room does not need.
-            let patience = Duration::from_millis(if at_most == 0 { 100 } else { 1 });
-            self.client.call(move |client| hurry(client, patience)).await;
-        }
+        let (mut before, mut heard) = (self.acknowledged(), Instant::now());
+        // With no full batch under way there is nothing to spin behind.
+        let little = at_most == 0 && self.sent - before < DEFAULT_BATCH_BYTES;
+        let mut pulse = if little { LONGEST_PAUSE } else { PULSE };
         loop {
             self.failure().map_or(Ok(()), Err)?;
-            let before = self.acknowledged();
-            if before >= awaited {
-                return Ok(());
+            match self.acknowledged() {
+                now if now >= awaited => return Ok(()),
+                now if now > before => (before, heard) = (now, Instant::now()),
+                _ if heard.elapsed() > self.timeout * 2 => {
+                    let seconds = self.timeout.as_secs() * 2;
+                    let cause = format!("Kafka has acknowledged nothing for {seconds} s");
+                    return Err(deliveries.witness.explain_code(Code::OperationTimedOut, cause));
+                }
+                _ => {}
             }
-            let patience = self.timeout * 2;
-            if tokio::time::timeout(patience, deliveries.wake.notified()).await.is_err()
-                && self.acknowledged() == before
-            {
-                let cause = format!("Kafka has acknowledged nothing for {} s", patience.as_secs());
-                return Err(deliveries.witness.explain_code(Code::OperationTimedOut, cause));
+            self.client.call(move |client| hurry(client, pulse)).await;
+            let pause = heard.elapsed().clamp(PULSE * 4, LONGEST_PAUSE);
+            if self.acknowledged() < awaited {
+                drop(tokio::time::timeout(pause, deliveries.wake.notified()).await);
             }
+            pulse = PULSE.max(pause / 16);
         }
     }
 
