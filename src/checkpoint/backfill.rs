@@ -51,9 +51,38 @@ pub enum Rows {
         values: Vec<Vec<String>>,
     },
     /// Those with these record keys. A key that no row has is deleted from the topic.
-    Repair(Vec<String>),
+    Repair(Vec<RecordKey>),
     /// Whatever a comparison with the topic finds to differ.
     Compare,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum RecordKey {
+    Text(String),
+    Binary { hex: String },
+}
+
+impl RecordKey {
+    pub fn new(key: &[u8]) -> Self {
+        match str::from_utf8(key).ok().filter(|text| !text.contains(char::is_control)) {
+            Some(text) => Self::Text(text.into()),
+            None => Self::Binary { hex: const_hex::encode(key) },
+        }
+    }
+
+    /// As it is stored.
+    pub fn text(&self) -> &str {
+        let (Self::Text(text) | Self::Binary { hex: text }) = self;
+        text
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        match self {
+            Self::Text(text) => text.clone().into_bytes(),
+            Self::Binary { hex } => const_hex::decode(hex).unwrap_or_default(),
+        }
+    }
 }
 
 /// A row's values in the table's unique key. Only the server ever orders them.

@@ -21,7 +21,7 @@ mod state;
 mod tables;
 mod tracker;
 
-pub use backfill::{Backfill, Cursor, MOST_LISTED_ROWS, Rows};
+pub use backfill::{Backfill, Cursor, MOST_LISTED_ROWS, RecordKey, Rows};
 pub use columns::{Announced, Described};
 pub use guard::{Guard, Order, Place};
 pub use guards::Guards;

@@ -12,7 +12,7 @@ use super::record::{Checkpoint, FORMAT_VERSION};
 use super::tables::{KeyDefinition, TableRecord};
 use crate::change::Lsn;
 use crate::error::{Error, Result};
-use crate::shape::{Patterns, is_pattern};
+use crate::shape::{Patterns, Shape, is_pattern};
 
 /// One record of the state topic. A missing value deletes the key.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub enum Entry {
     Checkpoint(Box<Checkpoint>),
     /// The table patterns that were last found in order.
     Patterns(Vec<String>),
+    /// The form of the records, unless the tables' own records say it all.
+    Shape(Option<Box<Shape>>),
     Table(u32, Option<TableRecord>),
     /// Each number of partitions that a topic has been used with, the present one last.
     Topic(String, Option<Vec<u32>>),
@@ -96,6 +98,7 @@ impl Entry {
         match self {
             Entry::Checkpoint(checkpoint) => ("checkpoint".into(), json(Some(checkpoint))),
             Entry::Patterns(patterns) => ("patterns".into(), json(Some(patterns))),
+            Entry::Shape(shape) => ("shape".into(), json(shape.as_ref())),
             Entry::Table(oid, table) => (format!("table/{oid}"), json(table.as_ref())),
             Entry::Topic(name, partitions) => (format!("topic/{name}"), json(partitions.as_ref())),
             Entry::Chosen(name, patterns) => (format!("chosen/{name}"), json(patterns.as_ref())),
@@ -132,6 +135,7 @@ impl Entry {
                 }
             },
             ("patterns", _) => Entry::Patterns(parse(value)?),
+            ("shape", _) => Entry::Shape(parse(value)?),
             ("table", oid) => Entry::Table(oid.parse().map_err(|_| foreign())?, parse(value)?),
             ("topic", name) => Entry::Topic(name.into(), parse(value)?),
             ("chosen", name) => Entry::Chosen(name.into(), parse(value)?),
@@ -158,6 +162,7 @@ fn foreign() -> Error {
 pub struct State {
     pub checkpoint: Option<Checkpoint>,
     pub patterns: Option<Vec<String>>,
+    pub shape: Option<Box<Shape>>,
     pub tables: BTreeMap<u32, TableRecord>,
     pub topics: BTreeMap<String, Vec<u32>>,
     pub chosen: BTreeMap<String, BTreeSet<String>>,
@@ -182,6 +187,7 @@ impl State {
         match entry {
             Entry::Checkpoint(checkpoint) => self.checkpoint = Some(*checkpoint),
             Entry::Patterns(patterns) => self.patterns = Some(patterns),
+            Entry::Shape(shape) => self.shape = shape,
             Entry::Table(oid, table) => set(&mut self.tables, oid, table),
             Entry::Topic(name, partitions) => set(&mut self.topics, name, partitions),
             Entry::Chosen(name, patterns) => set(&mut self.chosen, name, patterns),

@@ -62,6 +62,7 @@ pub async fn main(arguments: Arguments) -> Result<()> {
         true => super::print(json!({"differs": differing > 0, "tables": reports}))?,
         false => reports.iter().try_for_each(|report| super::print(describe(report)))?,
     }
+    let unmendable = reports.iter().any(|report| report.unmendable);
     let repairs: Vec<_> = reports.into_iter().flat_map(|report| report.repairs).collect();
     let mut fix = "run it again with --repair";
     if arguments.repair && !repairs.is_empty() {
@@ -74,6 +75,9 @@ pub async fn main(arguments: Arguments) -> Result<()> {
             fix = "none is left to make: the pipeline has published the repair";
         }
         tracing::info!("the repair is recorded");
+    }
+    if unmendable {
+        fix = "have the table publish truncates and run it with --repair; or delete its topic and run `walfeed reset`";
     }
     if differing == 0 {
         return Ok(());

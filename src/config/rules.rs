@@ -6,7 +6,9 @@ use super::settings::{Settings, missing, topic};
 use crate::change::{Plugin, TableName};
 use crate::error::{Error, Result};
 use crate::shape::modes::Debezium;
-use crate::shape::{Case, Encoding, Feed, Format, Output, Patterns, Rules, Sections, TopicPattern};
+use crate::shape::{
+    Case, Encoding, Feed, Format, Output, Patterns, Rules, Sections, Shape, TopicPattern,
+};
 
 impl Settings {
     /// `lenient` is for commands that only show changes.
@@ -59,6 +61,14 @@ impl Settings {
             }
         }
         Ok(())
+    }
+
+    pub fn shape(&self) -> Result<Shape> {
+        Ok(Shape {
+            output: self.output()?,
+            sections: self.table.clone(),
+            ignore_case: self.ignore_case,
+        })
     }
 
     fn output(&self) -> Result<Output> {

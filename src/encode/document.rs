@@ -162,6 +162,22 @@ impl Document {
     }
 }
 
+/// `chosen` is empty where rows choose no topic.
+#[inline]
+pub fn identity<'a>(chosen: &[u8], key: Option<&'a [u8]>) -> Cow<'a, [u8]> {
+    match key.unwrap_or_default() {
+        key if chosen.is_empty() => key.into(),
+        key => [chosen, b" ", key].concat().into(),
+    }
+}
+
+/// The topic and the key of a row that chose its topic.
+pub fn split_identity(identity: &[u8]) -> (&str, &[u8]) {
+    let mut parts = identity.splitn(2, |byte| *byte == b' ');
+    let topic = parts.next().and_then(|name| str::from_utf8(name).ok());
+    (topic.unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
 /// A record that has been written.
 #[derive(Debug, Default)]
 pub struct Draft {
@@ -186,10 +202,7 @@ impl Draft {
     /// What tells a row from all others of its table: its key, after any topic that it chose.
     #[inline]
     pub fn identity(&self) -> Cow<'_, [u8]> {
-        match self.key().unwrap_or_default() {
-            key if self.topic.is_empty() => key.into(),
-            key => [&self.topic[..], b" ", key].concat().into(),
-        }
+        identity(&self.topic, self.key())
     }
 
     pub fn value(&self) -> Option<&[u8]> {
@@ -219,6 +232,17 @@ pub struct Headers {
 
 impl Headers {
     pub const NONE: &Headers = &Headers { bytes: Vec::new(), ends: Vec::new() };
+
+    pub fn replace<'a>(&mut self, headers: impl Iterator<Item = (&'a str, Option<&'a [u8]>)>) {
+        self.bytes.clear();
+        self.ends.clear();
+        for (name, value) in headers {
+            self.bytes.extend_from_slice(name.as_bytes());
+            let name_end = self.bytes.len();
+            self.bytes.extend_from_slice(value.unwrap_or_default());
+            self.ends.push((name_end, value.map(|_| self.bytes.len())));
+        }
+    }
 
     /// The length of all names and values.
     pub fn bytes(&self) -> usize {

@@ -23,10 +23,10 @@ mod template;
 mod trail;
 
 pub use dead_letter::DeadLetter;
-pub use document::{Document, Draft, Headers};
+pub use document::{Document, Draft, Headers, identity, split_identity};
 pub use facts::{Facts, Side, Snapshot, Stamp};
 pub use layout::{Layout, message_documents};
-pub use own::{Shown, shown_message, write_value};
+pub use own::{ID_HEADER, Shown, shown_message, write_value};
 pub use schema::{Datum, Schema, Type};
 pub use slot::BadValue;
 pub use template::Template;

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::Headers as _;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::admin::{Admin, Topic};
 use super::client::{Cluster, Handle, Witness, set_default};
 use super::producer::Record;
+use crate::encode::Headers;
 use crate::error::{Error, Result};
 
 pub struct Replay {
@@ -43,7 +45,7 @@ impl Replay {
         &self,
         admin: &Admin,
         topic: &Topic,
-        mut each: impl FnMut(Record<'_>, i64) -> Result<()>,
+        mut each: impl AsyncFnMut(Record<'_>, i64) -> Result<()>,
     ) -> Result<bool> {
         let (mut assignment, mut ends, mut trimmed) =
             (TopicPartitionList::new(), HashMap::new(), false);
@@ -66,21 +68,24 @@ impl Replay {
             }
         }
         self.consumer.assign(&assignment).map_err(explain)?;
-        let (mut heard, mut polls) = (Instant::now(), 0u32);
+        let (mut heard, mut polls, mut headers) = (Instant::now(), 0u32, Headers::default());
         while !ends.is_empty() {
             match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) if ends.contains_key(&message.partition()) => {
                     let (partition, key) = (message.partition(), message.key());
+                    let theirs = message.headers().into_iter().flat_map(|all| all.iter());
+                    headers.replace(theirs.map(|header| (header.key, header.value)));
                     each(
                         Record {
                             topic: &topic.name,
                             partition: partition as u32,
                             key,
                             value: message.payload(),
-                            headers: crate::encode::Headers::NONE,
+                            headers: &headers,
                         },
                         message.offset(),
-                    )?;
+                    )
+                    .await?;
                     // A compacted topic is read to its very end: a newer record may have displaced an older one.
                     if !topic.compacted && message.offset() + 1 >= ends[&partition] {
                         ends.remove(&partition);

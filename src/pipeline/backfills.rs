@@ -246,7 +246,7 @@ impl<'a> Backfills<'a> {
                     (&other.rows, other.table == backfill.table && !other.is_abandoned())
                 {
                     ids.push(other_id.clone());
-                    keys.extend(listed.iter().map(|key| key.clone().into_bytes()));
+                    keys.extend(listed.iter().map(|key| key.bytes()));
                 }
             }
             outlet.recent.suspects.insert(backfill.table, keys);

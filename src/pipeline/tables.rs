@@ -173,6 +173,7 @@ impl Tables {
         outlet.prepare(topics.map(|target| planner.rules.topic(&target.name)).collect()).await?;
         self.record(planner, outlet);
         record_columns(planner, outlet).await?;
+        outlet.record_shape()?;
         outlet.report_tables();
         if std::mem::take(&mut self.reselected) {
             outlet.ledger.write(Entry::Patterns(self.selection.clone()));

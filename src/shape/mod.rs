@@ -15,6 +15,7 @@ mod recent;
 mod routes;
 mod rules;
 mod scope;
+mod summary;
 mod topic;
 
 pub use event::{Event, Message, Op, Prepared};
@@ -30,4 +31,5 @@ pub use recent::Recent;
 pub use routes::{Hop, Rewrite, TopicRoute};
 pub use rules::{Case, Feed, Patterns, Rules};
 pub use scope::{Refusal, Scope, Target};
+pub use summary::Shape;
 pub use topic::{is_kept_by_kafka, is_pattern, is_valid_topic};

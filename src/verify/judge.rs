@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use super::digest::{Digest, Likeness};
 use super::report::{Finding, ROOM_FOR_KEYS, Report, Tally};
-use super::sorter::{Fact, Sorter};
+use super::sorter::{Fact, Lane, Sorter};
 use super::subject::Subject;
 use crate::change::Lsn;
 use crate::error::Result;
-use crate::kafka::partition_for;
 
 /// `later` holds the commits that the cut does not include.
 pub fn all(subjects: &[Subject], sorter: Sorter, later: Range<Lsn>) -> Result<Vec<Report>> {
@@ -31,7 +30,7 @@ pub fn all(subjects: &[Subject], sorter: Sorter, later: Range<Lsn>) -> Result<Ve
 /// What one partition says of a key.
 #[derive(Default)]
 struct Trail {
-    partition: u32,
+    lane: Lane,
     /// The row after the last record that the cut includes, and that record's commit.
     row: Option<Digest>,
     commit: Lsn,
@@ -64,17 +63,17 @@ impl<'a> Case<'a> {
     }
 
     fn hear(&mut self, fact: Fact) {
-        let Some(partition) = fact.place.partition else {
+        let Some(lane) = fact.place.lane else {
             (self.table, self.counts.0) = (fact.row, self.counts.0 + 1);
             return;
         };
-        let truncates = self.subject.truncates.get(&partition).into_iter().flatten();
+        let truncates = self.subject.truncates.get(&lane).into_iter().flatten();
         let latest = truncates.rev().find(|(_, commit)| !self.later.contains(commit));
         if latest.is_some_and(|(offset, _)| *offset > fact.place.offset) {
             return;
         }
-        if self.trails.last().is_none_or(|trail| trail.partition != partition) {
-            self.trails.push(Trail { partition, ..Trail::default() });
+        if self.trails.last().is_none_or(|trail| trail.lane != lane) {
+            self.trails.push(Trail { lane, ..Trail::default() });
         }
         let Some(trail) = self.trails.last_mut() else { return };
         trail.moved_on = self.later.contains(&fact.commit);
@@ -113,7 +112,7 @@ impl<'a> Case<'a> {
             None => return,
             // Updates and deletes of an insert-only table are left out on purpose.
             Some(Finding::Extra | Finding::Differing)
-                if subject.layout.plan.insert_only
+                if subject.leaves_changes_out()
                     && self.trails.iter().all(|t| t.commit > Lsn(0)) =>
             {
                 Finding::InsertOnly
@@ -132,18 +131,13 @@ impl<'a> Case<'a> {
             Some(_) if subject.lacks_columns => Finding::Incomplete,
             Some(finding) => finding,
         };
-        tally.count(finding, subject.has_key().then_some(&self.key), count, room);
+        tally.count((finding, count), subject, &self.key, room);
     }
 
     fn finding(&self) -> Option<Finding> {
         // After partitions were added, a key's latest records are in its new home, if it has any.
-        let homes = || {
-            self.subject
-                .partitions
-                .iter()
-                .map(|count| partition_for(Some(&*self.key).filter(|key| !key.is_empty()), *count))
-        };
-        let rank = |trail: &&Trail| homes().rposition(|home| home == trail.partition);
+        let homes = self.subject.homes(&self.key);
+        let rank = |trail: &&Trail| homes.iter().rposition(|home| *home == trail.lane);
         if self.trails.iter().any(|trail| trail.row.is_some() && rank(&trail).is_none()) {
             return Some(Finding::Misplaced);
         }

@@ -6,8 +6,11 @@
 //! one sort on disk as digests of their values, and are judged key by key as they come out.
 
 mod digest;
+mod event;
 mod judge;
 mod report;
+mod rows;
+mod selection;
 mod sorter;
 mod subject;
 
@@ -25,11 +28,13 @@ use crate::change::{Lsn, TableName};
 use crate::checkpoint::{State, check_source};
 use crate::decode::copied_row;
 use crate::error::{Error, Result};
-use crate::kafka::{Admin, Replay, StateTopic};
+use crate::kafka::{Admin, Record, Replay, StateTopic};
 use crate::pipeline::Job;
 use crate::postgres::connect::Sql;
-use crate::postgres::rows::{self, Reader};
+use crate::postgres::rows::{Reader, explain, give_way};
 use crate::postgres::{pending, server};
+use crate::registry::Decoder;
+use crate::shape::Encoding;
 use crate::source::Cut;
 
 /// Compares the pipeline's tables that are `wanted`, given their OID and name.
@@ -47,23 +52,50 @@ pub async fn compare(job: &Job, wanted: impl Fn(u32, &TableName) -> bool) -> Res
     )?;
     drop(replication);
 
-    let mut subjects = Subject::all(&sql, &state, wanted).await?;
+    let mut subjects = selection::subjects((job, &sql), &state, wanted).await?;
     let mut sorter = Sorter::new(job.settings.scratch());
-    let cut = read_tables(job, &sql, &subjects, &mut sorter).await?;
+    let cut = read_tables(job, &sql, &mut subjects, &mut sorter).await?;
     let admin = Admin::new(&job.cluster)?;
     let state = wait_for_pipeline(job, &sql, &admin, cut).await?;
-    subjects.iter_mut().for_each(|subject| subject.see(&state));
-    replay_topics(job, &admin, &mut subjects, &mut sorter).await?;
+    subjects.iter_mut().try_for_each(|subject| subject.see(&state))?;
+    let mut decoder = job.registry.clone().map(Decoder::new);
+    replay_topics((job, &admin), &mut decoder, &mut subjects, &mut sorter).await?;
     // No genuine event can be from later than this.
     let horizon = server::present(&sql).await?;
-    judge::all(&subjects, sorter, cut..horizon)
+    let mut reports = judge::all(&subjects, sorter, cut..horizon)?;
+    for found in reports.iter_mut().flat_map(|report| report.findings.values_mut()) {
+        for key in &found.examples {
+            let mut json = Vec::new();
+            let text = as_json(&mut decoder, key, &mut json).await?;
+            let embeds = state
+                .shape
+                .iter()
+                .any(|shape| shape.output.key_encoding == Encoding::JsonWithSchema);
+            found.keys.push(
+                String::from_utf8_lossy(event::payload(text).filter(|_| embeds).unwrap_or(text))
+                    .into(),
+            );
+        }
+    }
+    Ok(reports)
+}
+
+/// Turns Avro into JSON, and leaves anything else as it is.
+async fn as_json<'a>(
+    decoder: &mut Option<Decoder>,
+    bytes: &'a [u8],
+    json: &'a mut Vec<u8>,
+) -> Result<&'a [u8]> {
+    let Some(decoder) = decoder else { return Ok(bytes) };
+    json.clear();
+    Ok(if decoder.json(bytes, json).await? { json } else { bytes })
 }
 
 /// Returns the position of the cut.
 async fn read_tables(
     job: &Job,
     sql: &Sql,
-    subjects: &[Subject],
+    subjects: &mut [Subject],
     sorter: &mut Sorter,
 ) -> Result<Lsn> {
     let cut = Cut::take(&job.connector, sql.server(), 1).await?;
@@ -72,19 +104,19 @@ async fn read_tables(
         for subject in subjects {
             read_table(reader, subject, sorter)
                 .await
-                .map_err(|error| rows::explain(error, &subject.read))?;
+                .map_err(|error| explain(error, &subject.read))?;
         }
         Ok(cut.position)
     };
     tokio::select! {
         done = read_all => done,
-        gave_way = rows::give_way(&cut.watcher, &pids) => {
+        gave_way = give_way(&cut.watcher, &pids) => {
             gave_way.and(Err(Error::transient("the comparison gave way to waiting DDL").with_fix("try again")))
         }
     }
 }
 
-async fn read_table(reader: &Reader, subject: &Subject, sorter: &mut Sorter) -> Result<()> {
+async fn read_table(reader: &Reader, subject: &mut Subject, sorter: &mut Sorter) -> Result<()> {
     reader.lock(&subject.read).await?;
     let mut lines = pin!(reader.copy(&subject.read.unordered(), None, None).await?);
     let mut nth = 0;
@@ -143,14 +175,17 @@ async fn wait_for_pipeline(
 }
 
 async fn replay_topics(
-    job: &Job,
-    admin: &Admin,
+    (job, admin): (&Job, &Admin),
+    decoder: &mut Option<Decoder>,
     subjects: &mut [Subject],
     sorter: &mut Sorter,
 ) -> Result<()> {
-    let mut by_topic: BTreeMap<String, Vec<&mut Subject>> = BTreeMap::new();
-    for subject in subjects {
-        by_topic.entry(subject.layout.plan.topic.clone()).or_default().push(subject);
+    // Each topic's subjects, and its place among their topics.
+    let mut by_topic: BTreeMap<String, Vec<(usize, u32)>> = BTreeMap::new();
+    for (index, subject) in subjects.iter().enumerate() {
+        for (nth, (name, _)) in (0..).zip(&subject.topics) {
+            by_topic.entry(name.clone()).or_default().push((index, nth));
+        }
     }
     let existing = admin.survey().await?.1;
     let mut found = Vec::new();
@@ -163,12 +198,18 @@ async fn replay_topics(
     }
     let replay = Replay::new(&job.cluster)?;
     for topic in admin.describe(found).await? {
-        let subjects = by_topic.get_mut(&topic.name).map(Vec::as_mut_slice).unwrap_or_default();
-        let each = |record: crate::kafka::Record<'_>, offset| {
-            subjects.iter_mut().try_for_each(|subject| subject.add_record(record, offset, sorter))
+        let (users, mut json) = (&by_topic[&topic.name], Vec::new());
+        let each = async |record: Record<'_>, offset| {
+            let value = match record.value {
+                Some(value) => Some(as_json(decoder, value, &mut json).await?),
+                None => None,
+            };
+            users.iter().try_for_each(|&(index, nth)| {
+                subjects[index].add_record(Record { value, ..record }, (nth, offset), sorter)
+            })
         };
         let trimmed = replay.topic(admin, &topic, each).await?;
-        subjects.iter_mut().for_each(|subject| subject.trimmed = trimmed);
+        users.iter().for_each(|(index, _)| subjects[*index].trimmed |= trimmed);
     }
     Ok(())
 }

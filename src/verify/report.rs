@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::subject::Subject;
-use crate::checkpoint::{Backfill, Rows};
+use crate::checkpoint::{Backfill, RecordKey, Rows};
+use crate::shape::Op;
 
 const EXAMPLES: usize = 10;
 /// The most bytes of keys that a repair names. Past that, the table is published whole.
@@ -48,7 +49,9 @@ impl Finding {
             }
             Finding::NotReadYet => "not judged: the pipeline is still reading the table",
             Finding::Superseded => "not judged: published anew during the comparison",
-            Finding::InsertOnly => "not judged: updated or deleted in an insert-only table",
+            Finding::InsertOnly => {
+                "not judged: updated or deleted in a table that does not publish that"
+            }
         }
     }
 }
@@ -56,8 +59,10 @@ impl Finding {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Found {
     pub count: u64,
-    /// The first few keys.
+    /// The first few keys, as text and as they are.
     pub keys: Vec<String>,
+    #[serde(skip)]
+    pub examples: Vec<Vec<u8>>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -69,6 +74,8 @@ pub struct Report {
     pub findings: BTreeMap<Finding, Found>,
     #[serde(skip)]
     pub repairs: Vec<Backfill>,
+    #[serde(skip)]
+    pub unmendable: bool,
 }
 
 impl Report {
@@ -80,8 +87,17 @@ impl Report {
 /// Keys to mend, until they are too many to name.
 #[derive(Default)]
 struct Listed {
-    keys: Vec<String>,
+    keys: Vec<RecordKey>,
     bytes: usize,
+    too_many: bool,
+    /// Some records have no key that a repair could name.
+    unnamed: bool,
+}
+
+impl Listed {
+    fn is_whole(&self) -> bool {
+        !self.too_many && !self.unnamed
+    }
 }
 
 #[derive(Default)]
@@ -93,12 +109,19 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn count(&mut self, finding: Finding, key: Option<&[u8]>, count: u64, room: &mut usize) {
-        let found = self.findings.entry(finding).or_default();
+    pub fn count(
+        &mut self,
+        (finding, count): (Finding, u64),
+        subject: &Subject,
+        key: &[u8],
+        room: &mut usize,
+    ) {
+        let (found, key) =
+            (self.findings.entry(finding).or_default(), subject.has_key().then_some(key));
         found.count += count;
-        found.keys.extend(
-            key.filter(|_| found.keys.len() < EXAMPLES)
-                .map(|key| String::from_utf8_lossy(key).into()),
+        found.examples.extend(
+            key.filter(|_| found.examples.len() < EXAMPLES)
+                .map(|key| subject.split(key).1.to_vec()),
         );
         let listed = match finding {
             Finding::Extra | Finding::Misplaced => &mut self.to_delete,
@@ -109,20 +132,20 @@ impl Tally {
             Finding::Superseded if key.is_some() => &mut self.to_read,
             _ => return,
         };
-        // A record that no delete could reach is voided with all the others.
-        let key = key.filter(|_| finding != Finding::Misplaced);
-        match key
-            .and_then(|key| str::from_utf8(key).ok())
-            .filter(|key| (1..RECORD_BYTES).contains(&key.len()))
-        {
+        // A record that no delete could reach is voided with all the others, by a truncate event.
+        let key = key.filter(|key| {
+            finding != Finding::Misplaced && (1..RECORD_BYTES / 2).contains(&key.len())
+        });
+        match key.map(RecordKey::new) {
             Some(key)
                 if listed.bytes <= LISTED_BYTES && (*room > 0 || listed.keys.len() < A_FEW) =>
             {
-                *room = room.saturating_sub(key.len() + 48);
-                listed.bytes += key.len();
-                listed.keys.push(key.into());
+                *room = room.saturating_sub(key.text().len() + 48);
+                listed.bytes += key.text().len();
+                listed.keys.push(key);
             }
-            _ => *listed = Listed { keys: Vec::new(), bytes: usize::MAX },
+            Some(_) => listed.too_many = true,
+            None => listed.unnamed = true,
         }
     }
 
@@ -135,26 +158,49 @@ impl Tally {
             self.findings.remove(&Finding::Missing);
             self.to_read = Listed::default();
         }
-        let (plan, table) = (&subject.layout.plan, subject.read.oid);
+        let (plan, table) = (&subject.plan, subject.read.oid);
         let (mut repairs, mut keys) = (Vec::new(), Vec::new());
-        if self.to_delete.bytes > LISTED_BYTES {
+        let (truncates, deletes_left) = (plan.publishes(Op::Truncate), self.to_delete.too_many);
+        if !self.to_delete.is_whole() && truncates {
             repairs.push(Backfill { truncate: true, ..Backfill::new(table, Rows::All) });
-        } else if self.to_read.bytes > LISTED_BYTES {
+        } else if self.to_read.is_whole() {
+            keys = [self.to_delete.keys, self.to_read.keys].concat();
+        } else if subject.has_key() || truncates {
             repairs.push(Backfill::new(table, Rows::All));
             keys = self.to_delete.keys;
-        } else {
-            keys = [self.to_delete.keys, self.to_read.keys].concat();
+        }
+        let unmendable =
+            !truncates && (self.to_delete.unnamed || !subject.has_key() && self.to_read.unnamed);
+        if unmendable {
+            tracing::warn!(
+                "only a truncate event could mend all of topic {}, and table {} publishes none",
+                plan.topic,
+                plan.table
+            );
         }
         let mut bytes = 0;
-        let fits = |_: &String, next: &String| {
-            bytes = if bytes > RECORD_BYTES { 0 } else { bytes + next.len() };
+        let fits = |_: &RecordKey, next: &RecordKey| {
+            bytes = if bytes > RECORD_BYTES { 0 } else { bytes + next.text().len() };
             bytes > 0
         };
         repairs.extend(
             keys.chunk_by(fits).map(|keys| Backfill::new(table, Rows::Repair(keys.to_vec()))),
         );
+        // What one repair cannot name is found by the next comparison.
+        repairs.extend(
+            (deletes_left && !truncates && plan.publishes(Op::Delete))
+                .then(|| Backfill::new(table, Rows::Compare)),
+        );
         let (schema, name, topic) =
             (plan.table.schema.clone(), plan.table.name.clone(), plan.topic.clone());
-        Report { schema, table: name, topic, rows: self.rows, findings: self.findings, repairs }
+        Report {
+            schema,
+            table: name,
+            topic,
+            rows: self.rows,
+            findings: self.findings,
+            repairs,
+            unmendable,
+        }
     }
 }

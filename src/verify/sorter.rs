@@ -15,11 +15,18 @@ use crate::source::Scratch;
 
 const MEMORY: usize = 24 << 20;
 
+/// A partition of one of a table's topics.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub topic: u32,
+    pub partition: u32,
+}
+
 /// Where a fact comes from. The table's sort first, then each partition's in their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Place {
     /// None for the table.
-    pub partition: Option<u32>,
+    pub lane: Option<Lane>,
     pub offset: u64,
 }
 
@@ -81,7 +88,8 @@ impl Sorter {
         self.key.put_u32(subject);
         self.key.put_u32(key.len() as u32);
         self.key.put_slice(key);
-        self.key.put_u32(fact.place.partition.map_or(0, |partition| partition + 1));
+        self.key.put_u16(fact.place.lane.map_or(0, |lane| lane.topic as u16 + 1));
+        self.key.put_u32(fact.place.lane.map_or(0, |lane| lane.partition));
         self.key.put_u64(fact.place.offset);
         self.value.clear();
         self.value.put_u64(fact.commit.0);
@@ -107,8 +115,9 @@ impl Sorter {
         while let Some((mut key, mut value)) = facts.next().map_err(failure)? {
             let (subject, length) = (key.get_u32(), key.get_u32());
             let (name, mut place) = key.split_at(length as usize);
-            let place =
-                Place { partition: place.get_u32().checked_sub(1), offset: place.get_u64() };
+            let (topic, partition) = (place.get_u16().checked_sub(1), place.get_u32());
+            let lane = topic.map(|topic| Lane { topic: topic.into(), partition });
+            let place = Place { lane, offset: place.get_u64() };
             let (commit, exists) = (Lsn(value.get_u64()), value.get_u8() == 1);
             let row =
                 exists.then(|| Digest(value.chunks(8).map(|mut cell| cell.get_u64()).collect()));

@@ -1,279 +1,259 @@
-//! One table under comparison: turns its rows, and its topic's records, into facts.
+//! One table under comparison: turns its rows, and its topics' records, into facts.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
-
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use std::collections::HashMap;
 
 use super::digest::Digest;
-use super::sorter::{Fact, Place, Sorter};
-use crate::change::{Cell, Lsn, TableName};
+use super::event::{Event, Source, payload};
+use super::rows::RowWriter;
+use super::sorter::{Fact, Lane, Place, Sorter};
+use crate::change::{Cell, Lsn};
 use crate::checkpoint::{Rows, State};
-use crate::encode::{BadValue, Draft, Facts, Layout, write_value};
+use crate::encode::avro::Role;
+use crate::encode::{ID_HEADER, identity, split_identity};
 use crate::error::{Error, Result};
-use crate::kafka::Record;
-use crate::postgres::connect::Sql;
+use crate::kafka::{Record, partition_for};
+use crate::pipeline::Job;
 use crate::postgres::rows::Read;
-use crate::postgres::{catalog, types::Types};
-use crate::shape::{Feed, Patterns, Rules, Scope, Sections, TableOptions};
-use crate::source::table_plan;
+use crate::shape::{Encoding, Format, Op, Plan, is_pattern};
 
 pub struct Subject {
     index: u32,
     pub read: Read,
-    pub layout: Layout,
-    columns: HashMap<String, usize>,
+    pub plan: Plan,
+    writer: RowWriter,
     /// Other tables go to its topic too.
     shares_topic: bool,
-    /// Each number of partitions that the topic has been used with, the present one last.
-    pub partitions: Vec<u32>,
+    /// Its topic, or those that its rows have chosen. With each, every number of partitions that
+    /// it has been used with, the present one last.
+    pub topics: Vec<(String, Vec<u32>)>,
+    /// The id of an Avro key's schema in each topic.
+    key_ids: Option<HashMap<String, u32>>,
     /// The pipeline is still reading the table.
     pub being_read: bool,
-    /// The topic has lost its oldest records.
+    /// A topic has lost its oldest records.
     pub trimmed: bool,
     /// It has no key, and a column was added or renamed since some of its events.
     pub lacks_columns: bool,
-    /// For each partition, the offset and commit of every truncate event.
-    pub truncates: HashMap<u32, Vec<(u64, Lsn)>>,
-    /// For each partition, the highest id and whether its event was this table's.
-    last: HashMap<u32, (String, bool)>,
+    /// The offset and commit of every truncate event.
+    pub truncates: HashMap<Lane, Vec<(u64, Lsn)>>,
+    /// The highest id, and whether its event was this table's.
+    last: HashMap<Lane, (String, bool)>,
 }
 
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// A JSON object, with its values as they were written.
-struct Object<'a>(Vec<(Name<'a>, &'a RawValue)>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Entries;
-        impl<'de> serde::de::Visitor<'de> for Entries {
-            type Value = Object<'de>;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a row")
-            }
-
-            fn visit_map<A: serde::de::MapAccess<'de>>(
-                self,
-                mut map: A,
-            ) -> Result<Object<'de>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose())
-                    .collect::<Result<_, _>>()
-                    .map(Object)
-            }
-        }
-        deserializer.deserialize_map(Entries)
-    }
-}
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    id: &'a str,
-    op: &'a str,
-    #[serde(borrow)]
-    before: Option<Object<'a>>,
-    #[serde(borrow)]
-    after: Option<Object<'a>>,
-    #[serde(default, borrow)]
-    unchanged: Vec<Name<'a>>,
-    #[serde(borrow)]
-    source: Option<Source<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Source<'a> {
-    #[serde(borrow)]
-    schema: Name<'a>,
-    #[serde(borrow)]
-    table: Name<'a>,
-}
+/// What Debezium itself has published has no id, and is older than any cut.
+const BEFORE_WALFEED: Lsn = Lsn(1);
 
 fn commit_of(id: &str) -> Option<Lsn> {
     u64::from_str_radix(id.get(..16)?, 16).ok().map(Lsn)
 }
 
 impl Subject {
-    /// The recorded tables that still exist. How each is published is learned from its record.
-    pub async fn all(
-        sql: &Sql,
-        state: &State,
-        wanted: impl Fn(u32, &TableName) -> bool,
-    ) -> Result<Vec<Subject>> {
-        let records = || state.tables.iter().filter(|(oid, record)| wanted(**oid, &record.name));
-        let names = |insert_only: bool| {
-            let records = records().filter(|(_, record)| record.insert_only || !insert_only);
-            Patterns::new(&records.map(|(_, record)| record.name.sql()).collect::<Vec<_>>())
-        };
-        let options = |record: &crate::checkpoint::TableRecord| TableOptions {
-            topic: Some(record.topic.clone()),
-            key: Some(record.key.clone()),
-            ..TableOptions::default()
-        };
-        let publications = state.publications();
-        let rules = Rules {
-            include: names(false),
-            exclude: Patterns::default(),
-            insert_only: names(true),
-            feed: if publications.is_empty() { Feed::Everything } else { Feed::Own },
-            lenient: true,
-            hash_key: None,
-            output: Default::default(),
-            tables: Sections::exactly(
-                records().map(|(_, record)| (record.name.dotted(), options(record))),
-            ),
-        };
-        let catalog = catalog::read(sql, &rules, &publications).await?;
-        let scope = Scope::resolve(&rules, &catalog);
-        let mut users: BTreeMap<&str, usize> = BTreeMap::new();
-        state.tables.values().for_each(|record| *users.entry(&record.topic).or_default() += 1);
-        let (mut subjects, mut types) = (Vec::new(), Types::default());
-        for (oid, record) in records() {
-            let Some(target) = scope.targets.get(oid).filter(|target| target.name == record.name)
-            else {
-                tracing::warn!(
-                    "table {} is not compared: it was dropped, renamed or made unlogged",
-                    record.name
-                );
-                continue;
-            };
-            let plan = table_plan(sql, &mut types, &rules, target).await?;
-            subjects.push(Subject {
-                index: subjects.len() as u32,
-                read: Read::new(&catalog, target),
-                columns: plan.columns.iter().map(|column| column.name.clone()).zip(0..).collect(),
-                layout: Layout::new("", plan)?,
-                shares_topic: users[record.topic.as_str()] > 1,
-                partitions: state.topics.get(&record.topic).cloned().unwrap_or_default(),
-                being_read: false,
-                trimmed: false,
-                lacks_columns: false,
-                truncates: HashMap::new(),
-                last: HashMap::new(),
-            });
+    pub async fn new(
+        (index, read): (u32, Read),
+        plan: Plan,
+        shares_topic: bool,
+        (job, state): (&Job, &State),
+    ) -> Result<Self> {
+        let (writer, output) = (RowWriter::new(plan.clone())?, &plan.output);
+        let registry = job.registry.as_ref();
+        if registry.is_none() && [output.encoding, output.key_encoding].contains(&Encoding::Avro) {
+            return Err(Error::usage("the pipeline writes Avro, which takes its registry to read")
+                .with_fix("give the pipeline's --config, with its [registry] section"));
         }
-        Ok(subjects)
+        let (topics, truncates, last) = Default::default();
+        let (being_read, trimmed, lacks_columns) = (false, false, false);
+        let mut subject = Self {
+            index,
+            read,
+            plan,
+            writer,
+            shares_topic,
+            topics,
+            key_ids: None,
+            being_read,
+            trimmed,
+            lacks_columns,
+            truncates,
+            last,
+        };
+        subject.key_ids = subject.recorded_key_ids(state);
+        // Keys that only Debezium has written so far have the id that their subject holds.
+        if let (Some(ids), Some(registry)) = (&mut subject.key_ids, registry)
+            && ids.is_empty()
+            && !is_pattern(&subject.plan.topic)
+        {
+            let Plan { topic, output, .. } = &subject.plan;
+            let schema = subject.writer.document().avro_schema(Role::Key, output.format);
+            ids.extend(
+                registry.rehearse(topic, Role::Key, &schema).await?.map(|id| (topic.clone(), id)),
+            );
+        }
+        Ok(subject)
     }
 
-    pub fn see(&mut self, state: &State) {
+    fn recorded_key_ids(&self, state: &State) -> Option<HashMap<String, u32>> {
+        let print = self.writer.document().avro_key_print()?;
+        let id = |topic: String| Some((topic.clone(), *state.key_ids.get(&topic)?.get(&print)?));
+        Some(state.topics_of(&self.plan.topic).into_iter().filter_map(id).collect())
+    }
+
+    /// Takes in the state as it is once the pipeline has passed the cut.
+    pub fn see(&mut self, state: &State) -> Result<()> {
         let mut backfills =
             state.backfills.values().filter(|backfill| backfill.table == self.read.oid);
         self.being_read =
             backfills.any(|backfill| backfill.rows == Rows::All && !backfill.is_abandoned());
+        let partitions =
+            |name: String| (name.clone(), state.topics.get(&name).cloned().unwrap_or_default());
+        self.topics = state.topics_of(&self.plan.topic).into_iter().map(partitions).collect();
+        let used = |(topic, id): (String, u32)| {
+            self.key_ids.iter().any(|ids| ids.get(&topic) == Some(&id))
+        };
+        match self.recorded_key_ids(state).into_iter().flatten().all(used) {
+            true => Ok(()),
+            false => Err(Error::transient("a key's schema was registered during the comparison")
+                .with_fix("try again")),
+        }
     }
 
     pub fn has_key(&self) -> bool {
-        !self.layout.plan.key.is_empty()
+        !self.plan.key.is_empty()
     }
 
-    pub fn add_row(&self, row: &[Cell<'_>], nth: u64, sorter: &mut Sorter) -> Result<()> {
-        let bad = |BadValue { column, flaw }| {
-            Error::operator(format!("a value of column {column} {flaw}"))
+    /// Whether its topic goes without updates or deletes on purpose.
+    pub fn leaves_changes_out(&self) -> bool {
+        self.plan.insert_only
+            || !self.plan.publishes(Op::Update)
+            || !self.plan.publishes(Op::Delete)
+    }
+
+    /// Where the records of a row belong, or have belonged. The present place comes last.
+    pub fn homes(&self, identity: &[u8]) -> Vec<Lane> {
+        let (topic, key) = self.split(identity);
+        let mut topics = (0..).zip(&self.topics);
+        let Some((topic, (_, counts))) = topics.find(|(_, (name, _))| name == topic) else {
+            return Vec::new();
         };
-        let (mut buffer, mut cells) = (Vec::with_capacity(256), Vec::with_capacity(row.len()));
-        for (column, cell) in self.layout.plan.columns.iter().zip(row) {
-            let Cell::Text(text) = cell else {
-                cells.push(Digest::NULL);
-                continue;
-            };
-            write_value(&column.kind, text, &mut buffer)
-                .map_err(|flaw| bad(BadValue { column: column.name.clone(), flaw }))?;
-            cells.push(Digest::of_value(&buffer));
-            buffer.clear();
-        }
-        let (event, mut draft) = (crate::shape::Event::read(row), Draft::default());
-        self.layout.documents[0].write_key(&Facts::of_row(&event), &mut draft).map_err(bad)?;
-        let fact = Fact {
-            place: Place { partition: None, offset: nth },
-            commit: Lsn(0),
-            row: Some(Digest(cells)),
-        };
-        match (self.has_key(), &fact.row) {
-            (false, Some(digest)) => sorter.add(
-                self.index,
-                &digest.fingerprint(),
-                &Fact { row: Some(Digest::unreadable()), ..fact },
-            ),
-            _ => sorter.add(self.index, draft.key().unwrap_or_default(), &fact),
+        let key = Some(key).filter(|key| !key.is_empty());
+        counts.iter().map(|count| Lane { topic, partition: partition_for(key, *count) }).collect()
+    }
+
+    /// A row's topic and key.
+    pub fn split<'a>(&'a self, identity: &'a [u8]) -> (&'a str, &'a [u8]) {
+        if is_pattern(&self.plan.topic) {
+            split_identity(identity)
+        } else {
+            (&self.plan.topic, identity)
         }
     }
 
+    fn add(
+        &self,
+        (topic, key): (&str, Option<&[u8]>),
+        fact: &Fact,
+        sorter: &mut Sorter,
+    ) -> Result<()> {
+        let chosen = if is_pattern(&self.plan.topic) { topic } else { "" };
+        sorter.add(self.index, &identity(chosen.as_bytes(), key), fact)
+    }
+
+    pub fn add_row(&mut self, row: &[Cell<'_>], nth: u64, sorter: &mut Sorter) -> Result<()> {
+        let (digest, place) = (self.writer.write(row)?, Place { lane: None, offset: nth });
+        if !self.has_key() {
+            let fact = Fact { place, commit: Lsn(0), row: Some(Digest::unreadable()) };
+            return sorter.add(self.index, &digest.fingerprint(), &fact);
+        }
+        let draft = &mut self.writer.draft;
+        let chosen = is_pattern(&self.plan.topic)
+            .then(|| String::from_utf8_lossy(draft.topic()).into_owned());
+        let topic = chosen.as_ref().unwrap_or(&self.plan.topic);
+        if let Some(&id) =
+            self.key_ids.as_ref().and_then(|ids| ids.get(topic)).filter(|_| draft.key().is_some())
+        {
+            draft.set_schema_id(Role::Key, id);
+        }
+        self.add(
+            (topic, self.writer.draft.key()),
+            &Fact { place, commit: Lsn(0), row: Some(digest) },
+            sorter,
+        )
+    }
+
+    fn parse<'a>(&self, value: &'a [u8]) -> Option<Event<'a>> {
+        let embeds = self.plan.output.encoding == Encoding::JsonWithSchema;
+        let json = if embeds { payload(value)? } else { value };
+        if self.plan.options.flat == Some(true) {
+            Event::of_flat_row(json)
+        } else {
+            Event::of_envelope(json)
+        }
+    }
+
+    /// An Avro value has been turned into JSON. `topic` is an index into `topics`.
     pub fn add_record(
         &mut self,
         record: Record<'_>,
-        offset: i64,
+        (topic, offset): (u32, i64),
         sorter: &mut Sorter,
     ) -> Result<()> {
+        let (lane, name) =
+            (Lane { topic, partition: record.partition }, (record.topic, record.key));
         // Each record has room for two facts.
-        let place = Place { partition: Some(record.partition), offset: offset as u64 * 2 };
-        let event = record.value.and_then(|value| serde_json::from_slice::<Event<'_>>(value).ok());
-        let commit = event.as_ref().and_then(|event| commit_of(event.id));
-        let (last_id, was_ours) =
-            self.last.entry(record.partition).or_insert((String::new(), true));
-        let (Some(event), Some(commit)) = (event, commit) else {
+        let place = Place { lane: Some(lane), offset: offset as u64 * 2 };
+        let event = record.value.and_then(|value| self.parse(value));
+        let mut headers = record.headers.iter().filter(|(name, _)| *name == ID_HEADER.as_bytes());
+        let in_header = headers.find_map(|(_, id)| str::from_utf8(id?).ok());
+        let id = event.as_ref().and_then(|event| event.id).or(in_header);
+        let inherited = (self.plan.output.format == Format::Debezium).then_some(BEFORE_WALFEED);
+        let (last_id, was_ours) = self.last.entry(lane).or_insert((String::new(), true));
+        let (Some(event), Some(commit)) = (event, id.map_or(inherited, commit_of)) else {
             // A tombstone belongs to the delete before it. Anything else is nobody's row.
             let row = record.value.map(|_| Digest::unreadable());
+            // One without an id is as late as the event before it.
+            let commit =
+                commit_of(id.unwrap_or(last_id)).filter(|_| row.is_none()).unwrap_or_default();
             let concerns_us = record.value.is_some() || *was_ours;
-            // A tombstone has no id, and is as late as the event before it.
-            let commit = commit_of(last_id).filter(|_| row.is_none()).unwrap_or_default();
             return if concerns_us {
-                sorter.add(self.index, record.key.unwrap_or_default(), &Fact { place, commit, row })
+                self.add(name, &Fact { place, commit, row }, sorter)
             } else {
                 Ok(())
             };
         };
-        let table = &self.layout.plan.table;
+        let table = &self.plan.table;
         let is_ours =
             |source: &Source<'_>| source.schema.0 == table.schema && source.table.0 == table.name;
         *was_ours = !self.shares_topic || event.source.as_ref().is_none_or(is_ours);
-        let repeated = event.id <= last_id.as_str() && event.op != "t";
-        if !repeated {
-            event.id.clone_into(last_id);
+        let repeated = id.is_some_and(|id| id <= last_id.as_str()) && event.op != "t";
+        if let Some(id) = id.filter(|_| !repeated) {
+            id.clone_into(last_id);
         }
         if !*was_ours {
             return Ok(());
         }
         if event.op == "t" {
-            self.truncates.entry(record.partition).or_default().push((place.offset, commit));
+            self.truncates.entry(lane).or_default().push((place.offset, commit));
             return Ok(());
         }
-        let after = event.after.as_ref().map(|after| self.digest(after, &event.unchanged));
-        if self.has_key() {
-            return sorter.add(
-                self.index,
-                record.key.unwrap_or_default(),
-                &Fact { place, commit, row: after },
-            );
+        let unchanged = event.unchanged.as_deref().unwrap_or_default();
+        let row = event.after.as_ref().map(|after| self.writer.digest(after, unchanged));
+        match self.has_key() {
+            true => self.add(name, &Fact { place, commit, row }, sorter),
+            // Without a key, rows are counted, so the repeats of at-least-once must not be.
+            false if repeated => Ok(()),
+            false => self.count(&event, Fact { place, commit, row }, sorter),
         }
-        self.lacks_columns |= after.as_ref().is_some_and(|after| after.0.contains(&Digest::ABSENT));
-        // Without a key, rows are counted, so the repeats of at-least-once must not be.
-        if let Some(before) = event.before.as_ref().filter(|_| !repeated) {
-            sorter.add(
-                self.index,
-                &self.digest(before, &[]).fingerprint(),
-                &Fact { place, commit, row: None },
-            )?;
-        }
-        after.filter(|_| !repeated).map_or(Ok(()), |after| {
-            let place = Place { offset: place.offset + 1, ..place };
-            sorter.add(
-                self.index,
-                &after.fingerprint(),
-                &Fact { place, commit, row: Some(Digest::unreadable()) },
-            )
-        })
     }
 
-    /// Columns that the table no longer has are left aside.
-    fn digest(&self, row: &Object<'_>, unchanged: &[Name<'_>]) -> Digest {
-        let mut cells = vec![Digest::ABSENT; self.columns.len()];
-        let values =
-            row.0.iter().map(|(name, value)| (name, Digest::of_value(value.get().as_bytes())));
-        for (name, cell) in values.chain(unchanged.iter().map(|name| (name, Digest::UNCHANGED))) {
-            self.columns.get(&*name.0).into_iter().for_each(|&index| cells[index] = cell);
+    fn count(&mut self, event: &Event<'_>, fact: Fact, sorter: &mut Sorter) -> Result<()> {
+        let Fact { place, commit, row: after } = fact;
+        if let Some(before) = &event.before {
+            let before = self.writer.digest(before, &[]);
+            sorter.add(self.index, &before.fingerprint(), &Fact { place, commit, row: None })?;
         }
-        Digest(cells)
+        let Some(after) = after else { return Ok(()) };
+        self.lacks_columns |= after.0.contains(&Digest::ABSENT);
+        let (place, row) =
+            (Place { offset: place.offset + 1, ..place }, Some(Digest::unreadable()));
+        sorter.add(self.index, &after.fingerprint(), &Fact { place, commit, row })
     }
 }

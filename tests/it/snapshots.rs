@@ -5,6 +5,7 @@ mod ddl;
 mod initial;
 mod same_rows;
 mod verify;
+mod verify_formats;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

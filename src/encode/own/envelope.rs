@@ -115,9 +115,11 @@ pub fn id() -> Node {
     Node::computed(Type::Text, |facts, slot| slot.plain(|out| facts.stamp.id.write(out)))
 }
 
+pub const ID_HEADER: &str = "__walfeed.id";
+
 /// For a record whose value has no place for the event's id.
 pub fn id_header() -> (String, Part) {
-    ("__walfeed.id".into(), Part::text(id()))
+    (ID_HEADER.into(), Part::text(id()))
 }
 
 pub fn op() -> Node {

@@ -7,6 +7,7 @@ mod shown;
 mod value;
 
 pub(super) use array::quoted;
+pub use envelope::ID_HEADER;
 pub(super) use envelope::{
     head, id, id_header, message, names_where, op, outlines, prefix, source, tail,
 };

@@ -20,7 +20,7 @@ use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
 use crate::change::{Lsn, Transaction};
-use crate::checkpoint::{Described, Progress, Stop, TableRecord};
+use crate::checkpoint::{Described, Entry, Progress, Stop, TableRecord};
 use crate::config::Snapshot;
 use crate::encode::{self, Draft, Facts, Layout, Stamp};
 use crate::error::{Error, Result};
@@ -128,6 +128,15 @@ impl<'a> Outlet<'a> {
             progress: checkpoint.and_then(|checkpoint| checkpoint.progress.as_ref()),
         });
         self.uncommitted = 0;
+        Ok(())
+    }
+
+    pub fn record_shape(&mut self) -> Result<()> {
+        let shape =
+            Some(Box::new(self.attempt.job.settings.shape()?)).filter(|shape| !shape.is_plain());
+        if shape != self.ledger.state.shape {
+            self.ledger.write(Entry::Shape(shape));
+        }
         Ok(())
     }
 

@@ -75,10 +75,10 @@ impl Outlet<'_> {
         }
         let mut channels = &route.channels;
         let chosen;
-        if let Some(space) = memchr::memchr(b' ', key).filter(|_| !plan.routing.is_empty()) {
-            let topic = self.topic(&String::from_utf8_lossy(&key[..space])).await?;
-            chosen = Channel::all_to(documents, &topic);
-            (channels, key) = (&chosen, &key[space + 1..]);
+        if !plan.routing.is_empty() {
+            let (topic, rest) = crate::encode::split_identity(key);
+            chosen = Channel::all_to(documents, &self.topic(topic).await?);
+            (channels, key) = (&chosen, rest);
         }
         self.publish(channels, Facts { key: Some(key), ..Facts::new(stamp, &event) }, None).await
     }

@@ -11,14 +11,15 @@ fn findings(pipeline: &Pipeline, table: &str, exit_code: i32) -> Value {
 }
 
 /// Writes that the pipeline, which takes local changes only, never publishes.
-fn write_unseen(pipeline: &Pipeline, sql: &str) {
+pub(super) fn write_unseen(pipeline: &Pipeline, sql: &str) {
     let (session, origin) = (pipeline.db.superuser(), &pipeline.name);
     session.execute(&format!("SELECT pg_replication_origin_create('{origin}'); SELECT pg_replication_origin_session_setup('{origin}')"));
     session.execute(sql);
     session.execute(&format!("SELECT pg_replication_origin_session_reset(); SELECT pg_replication_origin_drop('{origin}')"));
 }
 
-const LOCAL: &[&str] = &["--snapshot", "initial", "--origin", "none", "--plugin", "test_decoding"];
+pub(super) const LOCAL: &[&str] =
+    &["--snapshot", "initial", "--origin", "none", "--plugin", "test_decoding"];
 
 #[test]
 fn forged_missing_stale_and_extra_records_are_found_and_repaired() {
