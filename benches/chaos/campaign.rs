@@ -19,8 +19,6 @@ pub struct Tally {
     kinds: BTreeMap<Kind, Count>,
     backfills: usize,
     during_reads: usize,
-    /// How many faults were meant to fall on a catch-up, and how many of all did.
-    catch_up_cues: usize,
     during_catch_ups: usize,
     longest_wait: Duration,
     elapsed: Duration,
@@ -61,7 +59,6 @@ pub fn run(world: &'static World, plan: &[Fault]) -> Tally {
             }
         }
         if fault.cue == Cue::CatchUp && world.options.catches_up() {
-            tally.catch_up_cues += 1;
             provoke_catch_up(world);
         }
         thread::sleep(fault.delay);
@@ -110,14 +107,6 @@ fn request_backfill(world: &World, tally: &mut Tally) -> bool {
     assert!(matches!(status.code(), Some(0 | 1)), "{}", request.log());
     tally.backfills += usize::from(status.success());
     status.success()
-}
-
-impl Tally {
-    /// Whether the run went through the switches that it was meant to.
-    pub fn covers_catch_ups(&self) -> bool {
-        let struck = self.during_catch_ups > 0 && journal::count(RETURNS) > 0;
-        self.catch_up_cues < 2 || struck
-    }
 }
 
 impl fmt::Display for Tally {

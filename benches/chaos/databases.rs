@@ -38,6 +38,8 @@ impl Databases {
             .setting("checkpoint_timeout", "30s")
             .setting("deadlock_timeout", "100ms")
             .setting("logical_decoding_work_mem", "64kB")
+            // A few page images would fill a chunk of a catch-up, and only processes crash here.
+            .setting("full_page_writes", "off")
             .start();
         let db = primary.database();
         db.superuser().execute("GRANT EXECUTE ON FUNCTION pg_log_standby_snapshot TO PUBLIC");

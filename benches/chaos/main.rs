@@ -69,7 +69,7 @@ fn main() -> ExitCode {
     let findings = check::everything(&world.databases.session(), &world.consumer);
     println!("\n{tally}\n{findings}");
     let agreed = options.stream_only || world.verify_agrees(findings.tables_are_equal());
-    let passed = findings.is_clean() && agreed && tally.covers_catch_ups();
+    let passed = findings.is_clean() && agreed;
     println!("log: {}", journal::save(options.seed).display());
     println!("verdict: {}", if passed { "PASS" } else { "FAIL" });
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -124,7 +124,7 @@ pub fn from_seed(seed: u64, count: usize) -> Vec<Fault> {
         let (cue, longest_delay) = match rng.random_range(0..100) {
             _ if index == 0 || index % 30 == 10 => (Cue::Rows, 20),
             _ if index % 30 == 25 => (Cue::Request, 1000),
-            _ if index % 10 == 3 => (Cue::CatchUp, 500),
+            _ if index % 10 == 3 => (Cue::CatchUp, 400),
             0..35 => (Cue::Overlap, 500),
             _ => (Cue::Progress, 100),
         };
