@@ -138,15 +138,18 @@ impl Masks {
             }
         }
         self.case = sections.case;
+        // A list that gives way to a more specific one does so for all the names.
+        let (mut lists, mut overridden) = (Vec::new(), BTreeSet::new());
         for name in names {
-            if let Some(list) = sections.matching(name).find_map(|options| options.columns.clone())
-            {
-                add(&mut self.allowed, list);
-            }
+            let mut all = sections.matching(name).filter_map(|options| options.columns.as_ref());
+            lists.extend(all.next());
+            all.for_each(|list| _ = overridden.insert(std::ptr::from_ref(list)));
             for (pattern, mask) in sections.matching(name).flat_map(TableOptions::masks) {
                 add(&mut self.rules, (pattern.clone(), mask));
             }
         }
+        lists.retain(|list| !overridden.contains(&std::ptr::from_ref(*list)));
+        lists.into_iter().for_each(|list| add(&mut self.allowed, list.clone()));
         self
     }
 
@@ -162,5 +165,27 @@ impl Masks {
             mask.tighten(&mut found);
         }
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_strictest_rule_and_the_most_specific_list_hold_for_a_table_and_its_partitions() {
+        let sections = "
+            '*' = { columns = ['id'], exclude_columns = ['A*'] }
+            pay = { columns = ['id', 'ab', 'b', 'c'], redact = ['ab'], truncate = { b = 2 } }
+            first = { hash = ['b'] }";
+        let sections = Sections::new(&toml::from_str(sections).unwrap(), Case::Ignored);
+        let names = ["pay", "first"].map(|name| TableName::new("public", name));
+
+        let masks = Masks::default().with(&sections, &names);
+
+        assert_eq!(
+            ["id", "ab", "B", "c", "d"].map(|column| masks.of(column)),
+            [None, Some(Mask::Exclude), Some(Mask::Hash), None, Some(Mask::Exclude)]
+        );
     }
 }

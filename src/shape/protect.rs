@@ -29,7 +29,8 @@ impl Plan {
         (relation, known): (&Relation, &Known<'_>),
     ) -> Result<()> {
         let today = known.target.map_or_else(Masks::default, |target| target.masks.clone());
-        let masks = today.with(&rules.tables, [&self.table, &relation.name]);
+        let then = if known.partition { &self.table } else { &relation.name };
+        let masks = today.with(&rules.tables, [&self.table, then]);
         let latest = |name| known.guarding.map_or(name, |it| it.guard.latest_name(name));
         self.masks = self.columns.iter().map(|column| masks.of(latest(&column.name))).collect();
         if let Some(guarding) = known.guarding {
