@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::subject::Subject;
 use crate::change::TableName;
-use crate::checkpoint::{State, TableRecord};
+use crate::checkpoint::{Guards, State, TableRecord};
 use crate::error::{Error, Result};
 use crate::pipeline::Job;
 use crate::postgres::connect::Sql;
 use crate::postgres::rows::Read;
 use crate::postgres::{catalog, types::Types};
-use crate::shape::{Case, Feed, Mask, Op, Patterns, Plan, Rules, Scope, Sections, TableOptions};
+use crate::shape::{Case, Feed, Op, Patterns, Plan, Rules, Scope, Sections, TableOptions};
 use crate::source::table_plan;
 
 pub async fn subjects(
@@ -24,6 +24,7 @@ pub async fn subjects(
     let rules = rules(job, state, &records)?;
     let catalog = catalog::read(sql, &rules, &state.publications()).await?;
     let scope = Scope::resolve(&rules, &catalog);
+    Guards::new(state).follow((&rules, &catalog, &scope))?;
     let mut users: BTreeMap<String, usize> = BTreeMap::new();
     for topic in state.tables.values().flat_map(|record| state.topics_of(&record.topic)) {
         *users.entry(topic).or_default() += 1;
@@ -42,9 +43,13 @@ pub async fn subjects(
             pass_over(why);
             continue;
         }
-        if rules.hash_key.is_none() && plan.masks.contains(&Some(Mask::Hash)) {
-            return Err(Error::usage(format!("table {} has hashed columns", plan.table))
-                .with_fix("give the pipeline's --config, with its hash key"));
+        let used = state.guards.get(oid).and_then(|guard| guard.hash_key.as_ref());
+        if used.is_some() && used != rules.hash_key.as_ref().map(|key| &key.fingerprint) {
+            let cause =
+                format!("table {} has hashed columns, and their key is not given", plan.table);
+            return Err(
+                Error::usage(cause).with_fix("give the pipeline's --config, with its hash key")
+            );
         }
         let place = (subjects.len() as u32, Read::new(&catalog, target));
         subjects.push(Subject::new(place, plan, shared, (job, state)).await?);

@@ -56,6 +56,14 @@ fn masks_hold_in_keys_old_rows_snapshots_dead_letters_and_errors() {
     );
     assert_eq!(pipeline.events("visits")[1]["before"], json!({"id": 1, "place": "Oslo"}));
     logs += &configured(pipeline.command("verify"), &rules).exits_with(0).stdout();
+    let rekeyed = rules.replace("hash_key_file = 'hash.key'", "hash_key = 'another key, as long'");
+    for verify in [pipeline.command("verify"), configured(pipeline.command("verify"), &rekeyed)] {
+        assert!(verify.exits_with(2).log().contains("their key is not given"));
+    }
+    pipeline.db.execute("ALTER TABLE people RENAME email TO mail");
+    let renamed = configured(pipeline.command("verify"), &rules).exits_with(1);
+    assert!(renamed.log().contains("has become column mail"));
+    pipeline.db.execute("ALTER TABLE people RENAME mail TO email");
 
     pipeline.db.execute(
         "INSERT INTO people VALUES ('c@secret', 1, 'secret', 'secret', '', repeat('x', 30000))",
@@ -69,7 +77,6 @@ fn masks_hold_in_keys_old_rows_snapshots_dead_letters_and_errors() {
     assert_nothing_leaked(&pipeline);
 
     pipeline.db.execute("DELETE FROM people");
-    let rekeyed = rules.replace("hash_key_file = 'hash.key'", "hash_key = 'another key, as long'");
     assert!(run(&rekeyed, 1).log().contains("the key of table public.people has changed"));
 }
 
