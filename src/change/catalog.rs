@@ -67,6 +67,9 @@ pub struct Details {
     pub deferrable_key: bool,
     /// The columns of the index that is the replica identity, if one is.
     pub identity_index: Vec<String>,
+    /// What Debezium keys by: the primary key even if it is deferrable, or else all the columns of
+    /// the first unique index that has no expression. Those may be null, and need not be unique.
+    pub declared_key: Vec<String>,
     /// Changes whenever the table moves to another schema, even if it moves back.
     pub placement: u32,
 }

@@ -20,6 +20,9 @@ pub struct Backfill {
     /// An option of the table calls for it, so it too runs whatever `--snapshot` says.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub owed: bool,
+    /// It is part of the pipeline's first snapshot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub initial: bool,
     /// It begins with a truncate event.
     #[serde(default)]
     pub truncate: bool,
@@ -99,6 +102,7 @@ impl Backfill {
             rows,
             requested: false,
             owed: false,
+            initial: false,
             truncate: false,
             cursor: None,
             done: 0,

@@ -82,6 +82,7 @@ impl Settings {
             routes: self.topics.routes.clone(),
             debezium: self.debezium.clone(),
         };
+        self.check_debezium(&output)?;
         let embeds = [output.encoding, output.key_encoding].contains(&Encoding::JsonWithSchema);
         let renames = output.routes.iter().any(|route| route.settings.rename_schemas == Some(true));
         let theirs = [
@@ -93,6 +94,24 @@ impl Settings {
             Some((_, what)) => Err(Error::usage(format!("{what} belongs to Debezium's format"))
                 .with_fix("set format = \"debezium\", or leave it out")),
             None => Ok(output),
+        }
+    }
+
+    fn check_debezium(&self, output: &Output) -> Result<()> {
+        let refuse = |cause: &str, fix: &str| Err(Error::usage(cause).with_fix(fix));
+        if output.debezium.partition_root && self.has_publications() {
+            return refuse(
+                "debezium.partition_root cannot apply to somebody else's publication",
+                "leave it out: the publication's publish_via_partition_root decides",
+            );
+        }
+        match output.heartbeat_topic() {
+            Some(name) => topic("the heartbeat topic", name).map(drop),
+            None if output.debezium.heartbeat_topic.is_some() => refuse(
+                "debezium.heartbeat_topic is set, but there are no heartbeats",
+                "set debezium.heartbeat_ms, or leave it out",
+            ),
+            None => Ok(()),
         }
     }
 }

@@ -18,6 +18,8 @@ pub struct Stamp<'a> {
     pub snapshot: Snapshot,
     /// Who made the change, in the application's words.
     pub context: Option<&'a str>,
+    /// For a row of the first snapshot, a transaction id of that time.
+    pub snapshot_xid: Option<i64>,
 }
 
 impl Stamp<'_> {
@@ -30,6 +32,7 @@ impl Stamp<'_> {
         previous: None,
         snapshot: Snapshot::No,
         context: None,
+        snapshot_xid: None,
     };
 }
 

@@ -53,6 +53,11 @@ pub fn message_documents(database: &str, output: &Arc<Output>) -> Vec<Rc<Documen
     compile([outline].iter())
 }
 
+/// None unless the user wants heartbeats.
+pub fn heartbeat_document(output: &Output) -> Option<Rc<Document>> {
+    Some(Rc::new(debezium::heartbeat(output, output.heartbeat_topic()?).compile()))
+}
+
 fn compile<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Vec<Rc<Document>> {
     outlines.map(|outline| Rc::new(outline.compile())).collect()
 }

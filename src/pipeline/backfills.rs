@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::attempt::Attempt;
+use super::markers::Markers;
 use super::mend::Mending;
 use super::outlet::{Outlet, Route};
 use super::round::{Outcome, RoundInProgress, Task};
@@ -16,7 +17,9 @@ use crate::config::Snapshot;
 use crate::error::{Error, Kind, Result};
 use crate::observe::Progress;
 use crate::postgres::rows::{self, Read};
+use crate::postgres::server;
 use crate::postgres::types::Types;
+use crate::shape::Format;
 use crate::source::{Cut, table_plan};
 
 /// Each round takes a slot and several sessions, so a trickle of small reads is gathered up.
@@ -223,9 +226,17 @@ impl<'a> Backfills<'a> {
             tasks.push(Task::new(id, backfill, read, plan));
         }
         if !tasks.is_empty() {
+            let markers = match planner.rules.output.format {
+                Format::Walfeed => None,
+                Format::Debezium => Some(Markers {
+                    xid: server::next_xid(planner.sql).await?,
+                    fresh: first_cut.is_some(),
+                }),
+            };
             let source = (self.attempt.job, planner.sql.server(), first_cut);
             let position = (translator.tracker.reached(), &mut self.rows_read);
-            self.round = Some(RoundInProgress::begin(source, tasks, position, outlet).await?);
+            self.round =
+                Some(RoundInProgress::begin(source, (tasks, markers), position, outlet).await?);
         }
         Ok(())
     }

@@ -68,7 +68,10 @@ pub async fn establish<'a>(
     let mut first_cut = None;
     let (progress, position) = match start {
         Start::Resume { progress, slot } => (progress, slot),
-        Start::Adopt(position) => (Progress::starting_at(position), position),
+        // Its last reader confirmed the ends of commits.
+        Start::Adopt(position) => {
+            (Progress { commit_end: Some(position), ..Progress::starting_at(position) }, position)
+        }
         Start::CreateSlot => {
             let export = !outlet.ledger.state.backfills.is_empty();
             let purpose = Purpose::Pipeline { export };

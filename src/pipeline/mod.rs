@@ -11,6 +11,7 @@ mod establish;
 mod flow;
 mod job;
 mod ledger;
+mod markers;
 mod mend;
 mod outlet;
 pub mod peek;

@@ -11,17 +11,18 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::Job;
+use super::markers::Markers;
 use super::outlet::{Outlet, Route};
 use super::translate::Sink;
 use crate::change::{EventId, Lsn, Timestamp, Transaction};
 use crate::checkpoint::{Backfill, Cursor, Entry, Rows};
 use crate::decode::copied_row;
-use crate::encode::{Snapshot, Stamp};
+use crate::encode::Stamp;
 use crate::error::{Error, Kind, Result};
 use crate::postgres::connect::Server;
 use crate::postgres::rows::Read;
 use crate::shape::{Event, Plan};
-use crate::source::{Cut, Round, Yield};
+use crate::source::{Cut, Ending, Lookahead, Round, Yield};
 
 /// A snapshot that stays open keeps vacuum from its work.
 const LONGEST_ROUND: Duration = Duration::from_secs(300);
@@ -71,7 +72,8 @@ pub enum Outcome {
 type Position<'a> = (Lsn, &'a mut u64);
 
 pub struct RoundInProgress {
-    round: Round,
+    round: Lookahead,
+    markers: Option<Markers>,
     tasks: Vec<Task>,
     /// The tasks before this one are finished.
     current: usize,
@@ -79,16 +81,20 @@ pub struct RoundInProgress {
     /// The stream began at the cut, and the keyless tables' topics hold nothing from before it.
     first: bool,
     began: Instant,
-    yielded: Option<Yield>,
+    yielded: Option<(Yield, Ending)>,
 }
 
 impl RoundInProgress {
     pub async fn begin(
         (job, server, first_cut): (&Job, &Server, Option<Cut>),
-        mut tasks: Vec<Task>,
+        (mut tasks, markers): (Vec<Task>, Option<Markers>),
         (position, rows_read): Position<'_>,
         outlet: &mut Outlet<'_>,
     ) -> Result<Self> {
+        if markers.is_some() {
+            // Debezium's order. The first snapshot comes last, so that it ends with the round.
+            tasks.sort_by_cached_key(|task| (task.backfill.initial, task.plan.table.dotted()));
+        }
         // Those that hold the stream go first, then the small ones.
         tasks.sort_by_key(|task| {
             (!task.is_whole(), task.plan.insert_only, task.backfill.rows == Rows::All)
@@ -121,8 +127,10 @@ impl RoundInProgress {
             (task.read.clone(), task.backfill.cursor.clone().map(|cursor| cursor.values))
         };
         let round = Round::start(cut, tasks.iter().map(assign).collect());
+        let is_marked = markers.is_some() && tasks.iter().any(|task| task.backfill.initial);
         Ok(Self {
-            round,
+            round: Lookahead::new(round, is_marked.then(|| tasks.len() - 1)),
+            markers,
             tasks,
             current: 0,
             cut: None,
@@ -175,10 +183,10 @@ impl RoundInProgress {
             return Ok(Outcome::Over(None));
         }
         self.ready(position).now_or_never();
-        let (index, result) = match self.yielded.take() {
-            None => return Ok(Outcome::Waiting),
-            Some(Yield::Over) => return Ok(Outcome::Over(None)),
-            Some(Yield::Cut(cut)) => {
+        let Some((yielded, ending)) = self.yielded.take() else { return Ok(Outcome::Waiting) };
+        let (index, result) = match yielded {
+            Yield::Over => return Ok(Outcome::Over(None)),
+            Yield::Cut(cut) => {
                 self.cut = Some(cut);
                 if position <= cut {
                     outlet.recent.restart(
@@ -188,24 +196,24 @@ impl RoundInProgress {
                 }
                 return Ok(Outcome::Going);
             }
-            Some(Yield::Failed(index, error)) => {
+            Yield::Failed(index, error) => {
                 let failed = index.map_or(&self.tasks[..], |index| &self.tasks[index..=index]);
                 return Ok(Outcome::Over(Some((
                     failed.iter().map(|task| task.id.clone()).collect(),
                     error,
                 ))));
             }
-            Some(Yield::Rows(index, rows)) => (
+            Yield::Rows(index, rows) => (
                 index,
-                self.publish(index, rows, (position, rows_read), outlet)
+                self.publish(index, (rows, ending), (position, rows_read), outlet)
                     .await
                     .map(|()| Outcome::Going),
             ),
-            Some(Yield::Passed(index, values)) => {
+            Yield::Passed(index, values) => {
                 self.tasks[index].unsaved = Some(Reached::Key(values));
                 return Ok(Outcome::Going);
             }
-            Some(Yield::Finished(index)) => {
+            Yield::Finished(index) => {
                 (index, self.finish(index, (position, rows_read), outlet).await)
             }
         };
@@ -220,7 +228,7 @@ impl RoundInProgress {
     async fn publish(
         &mut self,
         index: usize,
-        lines: Vec<Bytes>,
+        (lines, ending): (Vec<Bytes>, Ending),
         (position, rows_read): Position<'_>,
         outlet: &mut Outlet<'_>,
     ) -> Result<()> {
@@ -235,11 +243,26 @@ impl RoundInProgress {
         let Task { route: Some(route), read, backfill, unsaved, .. } = task else { return Ok(()) };
         let (repair, mut stamp) =
             (matches!(backfill.rows, Rows::Repair(_)), stamp(position, rows_read));
-        for line in lines {
+        // The stream may have overtaken the very last rows.
+        let mut last = None;
+        for (nth, line) in lines.iter().enumerate().rev().take_while(|_| ending != Ending::Nothing)
+        {
+            let mut row = copied_row(line, read.columns.len()).map_err(|bad| bad.at(position))?;
+            if outlet.admit(route, &mut row, false).await? {
+                last = Some(nth);
+                break;
+            }
+        }
+        stamp.snapshot_xid = self.markers.filter(|_| backfill.initial).map(|markers| markers.xid);
+        for (nth, line) in lines.into_iter().enumerate() {
             let mut row = copied_row(&line, read.columns.len())
                 .map_err(|malformed| malformed.at(position))?;
             if outlet.admit(route, &mut row, repair).await? {
                 stamp.id = read_id(position, rows_read);
+                if let Some(markers) = &mut self.markers {
+                    let ending = if Some(nth) == last { ending } else { Ending::Nothing };
+                    stamp.snapshot = markers.next(backfill, ending);
+                }
                 outlet.row(route, &Event::read(&row), &stamp).await?;
                 backfill.done += 1;
             }
@@ -297,7 +320,7 @@ impl RoundInProgress {
 
     pub async fn stop(self, outlet: &mut Outlet<'_>) {
         outlet.recent.restart(std::iter::empty(), Lsn(0));
-        self.round.stop().await;
+        self.round.round.stop().await;
     }
 }
 
@@ -312,5 +335,5 @@ fn stamp(position: Lsn, rows_read: &mut u64) -> Stamp<'static> {
     let time = Timestamp(jiff::Timestamp::now().as_microsecond());
     let transaction = Transaction { commit: position.last_byte(), xid: 0, time };
     let id = read_id(position, rows_read);
-    Stamp { id, lsn: position, transaction, snapshot: Snapshot::Within, ..Stamp::NOWHERE }
+    Stamp { id, lsn: position, transaction, ..Stamp::NOWHERE }
 }

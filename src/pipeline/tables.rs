@@ -199,10 +199,9 @@ impl Tables {
                 // A topic with a past may hold rows that are gone, which only a comparison finds.
                 let is_blank = state.patterns.is_none() && state.resets.is_empty()
                     || state.topics_of(&record.topic).iter().all(|t| outlet.created.contains(t));
-                backfills.push(Backfill::new(
-                    target.oid,
-                    if is_blank { Rows::All } else { Rows::Compare },
-                ));
+                let rows = if is_blank { Rows::All } else { Rows::Compare };
+                let initial = is_blank && progress.is_none();
+                backfills.push(Backfill { initial, ..Backfill::new(target.oid, rows) });
             }
             if old != Some(&record) {
                 unused.extend(old.map(|old| old.topic.clone()).filter(|topic| is_pattern(topic)));

@@ -43,6 +43,13 @@ const DETAILS: &str = "
         'primary_key', CASE WHEN p.indimmediate THEN p.names ELSE '[]' END,
         'deferrable_key', p.indimmediate IS FALSE,
         'identity_index', coalesce(r.names, '[]'),
+        'declared_key', coalesce(p.names, (
+            SELECT (SELECT jsonb_agg(a.attname ORDER BY k.place)
+                    FROM unnest(i.indkey) WITH ORDINALITY k (number, place)
+                    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.number)
+            FROM pg_index i JOIN pg_class n ON n.oid = i.indexrelid
+            WHERE i.indrelid = c.oid AND i.indisunique AND i.indexprs IS NULL
+            ORDER BY i.indisclustered DESC, n.relname LIMIT 1), '[]'),
         'placement', coalesce((SELECT max(xmin::text::int8) FROM pg_depend
                                WHERE classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = 0
                                  AND refclassid = 'pg_namespace'::regclass), 0))::text

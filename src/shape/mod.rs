@@ -9,6 +9,7 @@ mod options;
 pub mod outbox;
 mod output;
 mod pattern;
+mod partitions;
 mod plan;
 mod protect;
 mod recent;

@@ -20,6 +20,7 @@ pub struct Debezium {
     pub heartbeat_ms: u32,
     pub heartbeat_topic: Option<String>,
     pub context_headers: bool,
+    pub partition_root: bool,
     pub schema_names: NameMode,
     pub field_names: NameMode,
 }
@@ -42,6 +43,7 @@ impl Default for Debezium {
             heartbeat_ms: 0,
             heartbeat_topic: None,
             context_headers: true,
+            partition_root: false,
             schema_names: NameMode::None,
             field_names: NameMode::None,
         }

@@ -29,6 +29,10 @@ macro_rules! table_options {
         }
 
         impl TableOptions {
+            pub(super) fn has_choices(&self) -> bool {
+                $(self.$name.is_some())||*
+            }
+
             fn over(mut self, general: &Self) -> Self {
                 $(self.$name = self.$name.or_else(|| general.$name.clone());)*
                 $(self.$list.extend(general.$list.clone());)*

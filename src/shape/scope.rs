@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::fit::{key_misfit, routing_columns, topic_misfit};
 use super::mask::Masks;
+use super::partitions;
 use super::rules::{Feed, Rules};
 use crate::change::catalog::{
     Attribute, Catalog, Details, Generated, Listing, Publication, Table, TableKind,
@@ -61,6 +62,7 @@ impl Scope {
         let chosen = |table: &&Table| {
             table.kind != TableKind::Other
                 && rules.selects(&table.name)
+                && !partitions::go_apart(rules, catalog, table)
                 && (rules.feed != Feed::Publications
                     || rules.names(&table.name)
                     || routes(catalog, table).next().is_some())
@@ -87,6 +89,7 @@ impl Scope {
                 None => drop(scope.targets.insert(oid, target)),
             }
         }
+        partitions::refuse_unreached(rules, catalog, &mut scope);
         scope
     }
 
@@ -111,7 +114,7 @@ impl Scope {
 }
 
 /// The ways in which the publications hold `table`, each with its token.
-fn routes<'a>(
+pub(super) fn routes<'a>(
     catalog: &'a Catalog,
     table: &'a Table,
 ) -> impl Iterator<Item = (&'a Publication, Option<&'a Listing>, String)> {
@@ -147,11 +150,16 @@ fn target(
     leaves: &[&Table],
 ) -> Target {
     let routes: Vec<_> = routes(catalog, table).collect();
+    let own_key = if rules.is_debezium() { &details.declared_key } else { details.unique_key() };
+    let key = rules.key(&table.name).unwrap_or(own_key);
+    // Debezium's own publication has no generated columns.
+    let omits_generated = rules.is_debezium() && rules.feed != Feed::Publications;
     let carries = |column: &&Attribute| match (routes.first(), column.generated) {
         (Some((_, Some(Listing { columns: Some(listed), .. }), _)), _) => {
             listed.contains(&column.number)
         }
         (_, Generated::No) => true,
+        _ if omits_generated && !key.contains(&column.name) => false,
         (Some((publication, ..)), Generated::Stored) => publication.generated_columns,
         (None, Generated::Stored) => catalog.version >= 18,
         (_, Generated::Virtual) => false,
@@ -168,7 +176,7 @@ fn target(
     Target {
         oid: table.oid,
         name: table.name.clone(),
-        key: rules.key(&table.name).unwrap_or(details.unique_key()).iter().map(spelled).collect(),
+key: key.iter().map(spelled).collect(),
         insert_only: rules.insert_only.matches(&table.name),
         columns: details.columns.iter().filter(carries).cloned().collect(),
         masks: Masks::default().with(&rules.tables, family.map(|member| &member.name)),
@@ -272,6 +280,10 @@ fn refusal(
         let (details, table) = (leaf.details.as_ref()?, leaf.name.sql());
         let full = format!("ALTER TABLE {table} REPLICA IDENTITY FULL");
         if !details.has_identity() {
+            // As with Debezium, whose publication has already left the table nothing but inserts.
+            if rules.is_debezium() && rules.feed == Feed::Publications {
+                return None;
+            }
             let cause = format!(
                 "{} has no replica identity{}, so publishing it would make its UPDATE and DELETE fail",
                 called(leaf),

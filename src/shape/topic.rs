@@ -1,5 +1,6 @@
 //! Topic names. Kafka allows letters, digits, `.`, `_` and `-`, and a table may be called anything.
 
+use super::modes::Debezium;
 use super::output::{Format, Output};
 use crate::change::TableName;
 
@@ -38,6 +39,13 @@ impl Output {
     /// Before any route.
     pub fn message_topic(&self) -> String {
         format!("{}.message", self.topic_prefix)
+    }
+
+    /// Before any route.
+    pub fn heartbeat_topic(&self) -> Option<String> {
+        let default = || format!("__debezium-heartbeat.{}", self.topic_prefix);
+        let Debezium { heartbeat_ms, heartbeat_topic, .. } = &self.debezium;
+        (*heartbeat_ms > 0).then(|| heartbeat_topic.clone().unwrap_or_else(default))
     }
 
     /// The name of a schema or table, as a topic can hold it.

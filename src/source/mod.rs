@@ -4,6 +4,7 @@ mod catch_up;
 mod cut;
 mod feedback;
 mod link;
+mod lookahead;
 mod round;
 mod sequence;
 mod spool;
@@ -11,6 +12,7 @@ mod stream;
 mod table_plan;
 
 pub use cut::Cut;
+pub use lookahead::{Ending, Lookahead};
 pub use round::{Round, Yield};
 pub use sequence::{Encoded, Sequencer, Step};
 pub use spool::Scratch;

@@ -64,8 +64,14 @@ impl Connector {
     #[track_caller]
     pub fn create(connect: &Connect, properties: Properties) -> Connector {
         let connector = Connector { connect: connect.clone(), properties };
-        connector.call("PUT", "/config", &json!(connector.properties.0).to_string());
+        connector.configure(&connector.properties);
         connector
+    }
+
+    /// Replaces its configuration with one that has the same name and slot.
+    #[track_caller]
+    pub fn configure(&self, properties: &Properties) {
+        self.call("PUT", "/config", &json!(properties.0).to_string());
     }
 
     #[track_caller]
@@ -141,6 +147,12 @@ impl Connector {
         eventually("Debezium to leave its slot", || {
             !db.slot_active(&self.properties.0["slot.name"])
         });
+    }
+
+    /// Deletes the stored offset of a stopped connector.
+    #[track_caller]
+    pub fn forget_offset(&self) {
+        self.call("DELETE", "/offsets", "");
     }
 
     #[track_caller]

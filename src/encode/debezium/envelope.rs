@@ -2,7 +2,7 @@
 
 use super::source::{number, source};
 use super::value::converter;
-use super::{headers, names, transaction};
+use super::{headers, names, other_key, transaction};
 use crate::encode::column::Columns;
 use crate::encode::document::{Outline, Part};
 use crate::encode::facts::Side;
@@ -13,7 +13,7 @@ use crate::shape::{Op, Plan};
 pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     let (columns, output) = (Columns::new(plan, converter), &*plan.output);
     let key = |side| (!plan.key.is_empty()).then(|| record(plan, columns.key(side), "Key"));
-    let key_change = key(Side::Counterpart).into_iter().flat_map(|key| headers::key_change(&key));
+    let key_change = key(Side::Counterpart).into_iter().flat_map(other_key::headers);
     let mut row = Outline {
         ops: Op::OF_ROWS.into(),
         topic: plan.topic.clone(),

@@ -1,13 +1,11 @@
 //! The headers of a change's records.
 
-use std::rc::Rc;
 use std::sync::LazyLock;
 
 use crate::encode::document::Part;
-use crate::encode::node::{Node, Source};
+use crate::encode::node::Node;
 pub(super) use crate::encode::own::id_header as id;
-use crate::encode::slot::Syntax;
-use crate::shape::{Op, Output};
+use crate::shape::Output;
 
 pub type Header = (String, Part);
 
@@ -30,15 +28,4 @@ pub fn context(output: &Output) -> Vec<Header> {
     let header =
         |(name, text)| (format!("__debezium.context.{name}"), Part::text(Node::text(text)));
     all.into_iter().filter(|_| output.debezium.context_headers).map(header).collect()
-}
-
-/// Each half of a key change names the key of the other.
-pub fn key_change(other_key: &Node) -> [Header; 2] {
-    [("newkey", Op::Delete), ("oldkey", Op::Create)].map(|(name, op)| {
-        let node = other_key.clone().or_else(
-            move |facts| facts.event.counterpart.is_some() && facts.event.op == op,
-            Source::Computed(Rc::new(|_, slot| Ok(slot.omit()))),
-        );
-        (format!("__debezium.{name}"), Part { node, syntax: Syntax::Connect })
-    })
 }

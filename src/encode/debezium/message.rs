@@ -34,6 +34,19 @@ pub fn message(database: &str, output: &Output, topic: String) -> Outline {
     }
 }
 
+pub fn heartbeat(output: &Output, topic: String) -> Outline {
+    let key = Node::record([("serverName", Node::text(&output.topic_prefix))]);
+    let value = Node::record([("ts_ms", clock(1_000_000).with_schema(|_| Type::Int64.into()))]);
+    Outline {
+        ops: vec![Op::Message],
+        topic,
+        chosen_topic: None,
+        key: Some(Part::key(output, named(output, key, "common.ServerNameKey"))),
+        value: Some(Part::value(output, named(output, value, "common.Heartbeat"))),
+        headers: Vec::new(),
+    }
+}
+
 fn content(output: &Output) -> Node {
     let mode = output.debezium.binary;
     let kind = if mode == BinaryMode::Bytes { Type::Bytes } else { Type::Text };

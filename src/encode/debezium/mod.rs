@@ -4,11 +4,12 @@ mod envelope;
 mod headers;
 mod message;
 mod names;
+mod other_key;
 mod source;
 mod transaction;
 mod value;
 
 pub(super) use envelope::outlines;
-pub(super) use message::message;
+pub(super) use message::{heartbeat, message};
 pub(super) use names::schema as schema_name;
 pub(super) use transaction::transaction;

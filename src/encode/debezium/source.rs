@@ -29,7 +29,7 @@ pub fn source(database: &str, output: &Output, table: Option<&TableName>) -> Nod
         ("ts_ns", number(|facts| micros(facts).checked_mul(1000))),
         ("schema", Node::text(table.map_or("", |table| &table.schema))),
         ("table", Node::text(table.map_or("", |table| &table.name))),
-        ("txId", number(|facts| Some(facts.stamp.transaction.xid.into()).filter(|xid| *xid != 0))),
+        ("txId", number(xid)),
         ("lsn", number(|facts| Some(facts.stamp.lsn.0 as i64))),
         ("xmin", Node::constant(Schema::new(Type::Int64).optional(), Datum::Null)),
         ("origin", origin),
@@ -42,6 +42,13 @@ pub fn source(database: &str, output: &Output, table: Option<&TableName>) -> Nod
 pub fn number(read: impl Fn(&Facts<'_>) -> Option<i64> + 'static) -> Node {
     let schema = Schema::new(Type::Int64).optional();
     Node::computed(schema, move |facts, slot| slot.integer_or_null(read(facts)))
+}
+
+fn xid(facts: &Facts<'_>) -> Option<i64> {
+    match facts.stamp.transaction.xid {
+        0 => facts.stamp.snapshot_xid,
+        xid => Some(xid.into()),
+    }
 }
 
 /// A message outside a transaction has no commit time, and is given the present.

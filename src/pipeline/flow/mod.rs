@@ -95,6 +95,7 @@ impl<'a, 'o> Flow<'a, 'o> {
             }
             self.mind_backlog();
             let dry = self.take_steps().await.inspect_err(|error| self.note_stuck(error, 1))?;
+            self.outlet.beat().await?;
             let between = self.is_between();
             if shutdown.is_urgent()
                 || between && (shutdown.is_requested() || self.is_caught_up().await?)

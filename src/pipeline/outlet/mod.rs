@@ -3,6 +3,7 @@
 mod channel;
 mod chosen;
 mod dead_letters;
+mod heartbeat;
 mod reads;
 mod rereads;
 mod schemas;
@@ -16,6 +17,7 @@ use std::time::Instant;
 use self::channel::Channel;
 use self::rereads::Rereads;
 use self::trail::Tally;
+use self::heartbeat::Heartbeat;
 use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
@@ -76,6 +78,7 @@ pub struct Outlet<'a> {
     topics: HashMap<String, Rc<Counted>>,
     messages: Rc<[Channel]>,
     tally: Option<Tally>,
+    heartbeat: Option<Heartbeat>,
     draft: Draft,
 }
 
@@ -109,6 +112,7 @@ impl<'a> Outlet<'a> {
             topics,
             messages: Channel::all(&messages).into(),
             tally,
+            heartbeat: Heartbeat::new(&rules.output),
             draft,
         }
     }

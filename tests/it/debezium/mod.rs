@@ -4,3 +4,4 @@ mod audit;
 mod envelope;
 mod harness;
 mod transforms;
+mod moving;
