@@ -90,7 +90,7 @@ impl Broker {
             targets().flat_map(|target| state.topics_of(&rules.topic(&target.name))).collect();
         names.extend((!job.settings.message_prefixes.is_empty()).then(|| rules.message_topic()));
         names.extend(rules.output.trail_topics().chain(job.settings.dead_letter_topic.clone()));
-names.extend(rules.output.heartbeat_topic().map(|name| rules.output.routed(name)));
+        names.extend(rules.output.heartbeat_topic().map(|name| rules.output.routed(name)));
         let Some((_, existing)) = report.take("topics", self.admin.survey().await) else { return };
         let (present, missing): (Vec<_>, Vec<_>) =
             names.iter().partition(|name| existing.contains_key(*name));

@@ -34,7 +34,7 @@ impl Layout {
 fn outlines(database: &str, plan: &Plan) -> Result<(Vec<Outline>, KeyDefinition)> {
     let formats = match plan.output.format {
         Format::Walfeed => own::outlines(database, plan),
-        Format::Debezium => debezium::outlines(database, plan),
+        Format::Debezium => debezium::outlines(database, plan)?,
     };
     let key = formats[0].key.clone();
     let shaped = options::apply(plan, formats)?;
@@ -54,8 +54,10 @@ pub fn message_documents(database: &str, output: &Arc<Output>) -> Vec<Rc<Documen
 }
 
 /// None unless the user wants heartbeats.
-pub fn heartbeat_document(output: &Output) -> Option<Rc<Document>> {
-    Some(Rc::new(debezium::heartbeat(output, output.heartbeat_topic()?).compile()))
+pub fn heartbeat_document(output: &Arc<Output>) -> Option<Rc<Document>> {
+    let mut outline = debezium::heartbeat(output, output.heartbeat_topic()?);
+    options::route(output, &mut outline);
+    Some(Rc::new(outline.compile()))
 }
 
 fn compile<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Vec<Rc<Document>> {

@@ -43,7 +43,7 @@ pub(super) enum OldRows {
     /// `test_decoding` leaves the nulls out of a full old row. So does a root whose identity is not
     /// FULL, as it passes a partition's full row off as a bare key.
     AbsentIsNull {
-/// The key need not be the primary one, or the topic has columns, so those may hold nulls too.
+        /// The key need not be the primary one, or the topic has columns, so those may hold nulls too.
         in_key: bool,
     },
     /// A root with identity FULL passes a partition's bare key off as a full row.
@@ -172,7 +172,7 @@ impl Plan {
         let key = indexes("key", key.iter().map(String::as_str).collect())?;
         let topic = rules.topic(&table);
         let routing = indexes("topic", TopicPattern::new(&topic).columns().collect())?;
-let may_be_null = rules.key(&table).is_some() || !routing.is_empty() || rules.is_debezium();
+        let may_be_null = rules.key(&table).is_some() || !routing.is_empty() || rules.is_debezium();
         // test_decoding, and walfeed's own publication, send generated columns that may be unwanted.
         let withheld = |name: &String| {
             let details = known.table.and_then(|table| table.details.as_ref());
@@ -197,8 +197,8 @@ let may_be_null = rules.key(&table).is_some() || !routing.is_empty() || rules.is
             key,
             insert_only: rules.insert_only.matches(&table),
             partition: known.partition,
-old_rows: known.old_rows(relation, may_be_null),
-routing,
+            old_rows: known.old_rows(relation, may_be_null),
+            routing,
             table,
         };
         plan.protect(rules, (relation, known))?;

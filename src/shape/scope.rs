@@ -176,7 +176,7 @@ fn target(
     Target {
         oid: table.oid,
         name: table.name.clone(),
-key: key.iter().map(spelled).collect(),
+        key: key.iter().map(spelled).collect(),
         insert_only: rules.insert_only.matches(&table.name),
         columns: details.columns.iter().filter(carries).cloned().collect(),
         masks: Masks::default().with(&rules.tables, family.map(|member| &member.name)),

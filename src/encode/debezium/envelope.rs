@@ -8,9 +8,11 @@ use crate::encode::document::{Outline, Part};
 use crate::encode::facts::Side;
 use crate::encode::node::{Field, Node};
 use crate::encode::{own, trail};
+use crate::error::Result;
 use crate::shape::{Op, Plan};
 
-pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
+pub fn outlines(database: &str, plan: &Plan) -> Result<Vec<Outline>> {
+    names::check_fields(plan)?;
     let (columns, output) = (Columns::new(plan, converter), &*plan.output);
     let key = |side| (!plan.key.is_empty()).then(|| record(plan, columns.key(side), "Key"));
     let key_change = key(Side::Counterpart).into_iter().flat_map(other_key::headers);
@@ -26,7 +28,7 @@ pub fn outlines(database: &str, plan: &Plan) -> Vec<Outline> {
     let tombstone = Outline { ops: vec![Op::Delete], value: None, ..row.clone() };
     row.headers.extend(trail::headers(output, Some(plan)));
     let truncate = Outline { ops: vec![Op::Truncate], key: None, ..row.clone() };
-    vec![row, tombstone, truncate]
+    Ok(vec![row, tombstone, truncate])
 }
 
 fn envelope(database: &str, columns: &Columns<'_>) -> Node {

@@ -1,5 +1,8 @@
 //! The names of schemas and fields, which Debezium can adjust to what Avro allows.
 
+use std::collections::HashMap;
+
+use crate::error::{Error, Kind, Result};
 use crate::shape::modes::NameMode;
 use crate::shape::{Output, Plan};
 
@@ -14,6 +17,22 @@ pub fn schema(output: &Output, name: &str) -> String {
 
 pub fn field(output: &Output, name: &str) -> String {
     adjust(output.debezium.field_names, name, false)
+}
+
+/// Of two fields with one name, a consumer would see only one.
+pub fn check_fields(plan: &Plan) -> Result<()> {
+    let mut columns = HashMap::new();
+    for name in plan.published.iter().map(|&index| &plan.columns[index].name) {
+        if let Some(other) = columns.insert(field(&plan.output, name), name) {
+            let cause = format!(
+                "debezium.field_names gives columns {other:?} and {name:?} of table {} the same name",
+                plan.table
+            );
+            return Err(Error::new(Kind::Poison, cause)
+                .with_fix("set it to \"avro-unicode\", or exclude one of them"));
+        }
+    }
+    Ok(())
 }
 
 /// Java counts in UTF-16, so a character beyond it is replaced twice.

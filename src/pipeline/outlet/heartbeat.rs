@@ -1,5 +1,6 @@
 //! Debezium's heartbeats, for consumers that watch them. The slot moves on without.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Outlet;
@@ -15,7 +16,7 @@ pub(super) struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub fn new(output: &Output) -> Option<Self> {
+    pub fn new(output: &Arc<Output>) -> Option<Self> {
         let channel = Channel::new(encode::heartbeat_document(output)?);
         let interval = Duration::from_millis(output.debezium.heartbeat_ms.into());
         Some(Self { channel, interval, due: Instant::now() })

@@ -15,9 +15,9 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use self::channel::Channel;
+use self::heartbeat::Heartbeat;
 use self::rereads::Rereads;
 use self::trail::Tally;
-use self::heartbeat::Heartbeat;
 use super::attempt::Attempt;
 use super::ledger::Ledger;
 use super::translate::Sink;
@@ -25,7 +25,7 @@ use crate::change::{Lsn, Transaction};
 use crate::checkpoint::{Described, Entry, Progress, Stop, TableRecord};
 use crate::config::Snapshot;
 use crate::encode::{self, Draft, Facts, Layout, Stamp};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::kafka::{Admin, Producer, Topic};
 use crate::observe::Committed;
 use crate::shape::{Event, Format, Message, Op, Plan, Recent};
@@ -234,6 +234,11 @@ impl Sink for Outlet<'_> {
             let channels = Channel::all_to(&documents, &topic);
             let partitions = match plan.output.format {
                 Format::Walfeed => topic.partitions,
+                Format::Debezium if topic.compacted && !documents.is_empty() => {
+                    let cause = format!("topic {name} is compacted, and a truncate has no key");
+                    return Err(Error::new(Kind::Poison, cause)
+                        .with_fix("take truncate out of the table's operations"));
+                }
                 Format::Debezium => 1,
             };
             for partition in 0..partitions {

@@ -3,5 +3,6 @@
 mod audit;
 mod envelope;
 mod harness;
-mod transforms;
 mod moving;
+mod refusals;
+mod transforms;
