@@ -7,7 +7,7 @@ use crate::change::{Plugin, TableName};
 use crate::error::{Error, Result};
 use crate::shape::modes::Debezium;
 use crate::shape::{
-    Case, Encoding, Feed, Format, Output, Patterns, Rules, Sections, Shape, TopicPattern,
+    Case, Encoding, Feed, Format, Output, Patterns, Prefixes, Rules, Sections, Shape, TopicPattern,
 };
 
 impl Settings {
@@ -18,6 +18,10 @@ impl Settings {
             (Plugin::Pgoutput, true) => Feed::Publications,
             (Plugin::Pgoutput, false) => Feed::Own,
         };
+        if self.message_prefixes.is_empty() && !self.exclude_message_prefixes.is_empty() {
+            return Err(Error::usage("exclude_message_prefixes has nothing to exclude from")
+                .with_fix("set message_prefixes = [\"*\"], or leave it out"));
+        }
         let mut exclude = self.exclude_tables.clone();
         if self.tables.is_empty() && feed != Feed::Publications && !lenient {
             if self.message_prefixes.is_empty() && self.message.is_empty() {
@@ -95,6 +99,11 @@ impl Settings {
                 .with_fix("set format = \"debezium\", or leave it out")),
             None => Ok(output),
         }
+    }
+
+    pub fn prefixes(&self, rules: &Rules) -> Prefixes {
+        let globs = [&*self.message_prefixes, &self.exclude_message_prefixes];
+        Prefixes::new(self.message.keys().cloned().collect(), globs, rules.case())
     }
 
     fn check_debezium(&self, output: &Output) -> Result<()> {

@@ -131,6 +131,7 @@ pub struct Settings {
     pub(super) message: BTreeMap<String, MessageOptions>,
     pub publications: Vec<String>,
     pub message_prefixes: Vec<String>,
+    pub(super) exclude_message_prefixes: Vec<String>,
     pub plugin: Option<Plugin>,
     origin: Origin,
     streaming: bool,

@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::encode::Stamp;
 use crate::error::{Error, Kind, Result};
 use crate::postgres::server;
-use crate::shape::{Event, Message, Plan, Prepared};
+use crate::shape::{Event, Message, Plan, Prefixes, Prepared};
 use crate::source::{Encoded, Options, Sequencer, Step, Stream};
 
 /// Where events go: to Kafka, or to a terminal.
@@ -63,7 +63,7 @@ pub struct Translator<'a, R, S = Stream> {
     routes: HashMap<usize, Routed<R>>,
     generation: u64,
 
-    prefixes: &'a [String],
+    prefixes: Prefixes,
     local_only: bool,
     /// Rows arrive in the database's encoding, and that is not UTF-8.
     foreign_encoding: bool,
@@ -88,7 +88,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             routes: HashMap::new(),
             generation: planner.generation,
 
-            prefixes: &settings.message_prefixes,
+            prefixes: settings.prefixes(planner.rules),
             local_only: options.local_only,
             foreign_encoding: options.plugin == Plugin::TestDecoding
                 && !matches!(encoding, Some("UTF8" | "SQL_ASCII")),
@@ -175,17 +175,13 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             }
             &Change::Message { transactional, prefix, content } => {
                 let mut prefix = Cow::Borrowed(prefix);
-                if self.foreign_encoding
-                    && !prefix.is_ascii()
-                    && self.prefixes.iter().any(|listed| !listed.is_ascii())
-                {
+                if self.foreign_encoding && !prefix.is_ascii() && self.prefixes.exceed_ascii() {
                     prefix = self.to_utf8(&prefix).await?.into();
                 }
-                let Some(prefix) =
-                    self.prefixes.iter().find(|listed| listed.as_bytes() == &*prefix)
-                else {
+                let prefix = &*String::from_utf8_lossy(&prefix);
+                if !self.prefixes.admit(prefix) {
                     return Ok(());
-                };
+                }
                 return sink
                     .message(&Message { prefix, content, transactional }, &self.stamps()())
                     .await;

@@ -22,7 +22,7 @@ pub fn source(database: &str, output: &Output, table: Option<&TableName>) -> Nod
         ("connector", Node::text("postgresql")),
         ("name", Node::text(&output.topic_prefix)),
         ("ts_ms", Node::computed(Type::Int64, |facts, slot| slot.integer(micros(facts) / 1000))),
-        ("snapshot", snapshot()),
+        ("snapshot", snapshot(output)),
         ("db", Node::text(database)),
         ("sequence", Node::computed(text(), sequence)),
         ("ts_us", number(|facts| Some(micros(facts)))),
@@ -59,7 +59,9 @@ fn micros(facts: &Facts<'_>) -> i64 {
     }
 }
 
-fn snapshot() -> Node {
+fn snapshot(output: &Output) -> Node {
+    // Debezium leaves it null on the stream, and Connect's converter puts the default there.
+    let stays_null = output.debezium.null_as_default == Some(false);
     let allowed =
         "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
     let schema = Schema {
@@ -67,8 +69,9 @@ fn snapshot() -> Node {
         default: Some(Datum::Text("false".into())),
         ..Schema::new(Type::Text).optional().named("io.debezium.data.Enum").version(1)
     };
-    Node::computed(schema, |facts, slot| {
+    Node::computed(schema, move |facts, slot| {
         let word: &[u8] = match facts.stamp.snapshot {
+            Snapshot::No if stays_null => return slot.null(),
             Snapshot::No => b"false",
             Snapshot::First => b"first",
             Snapshot::FirstOfTable => b"first_in_data_collection",

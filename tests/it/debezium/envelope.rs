@@ -31,7 +31,7 @@ const WORKLOAD: &str = r#"
     INSERT INTO kites VALUES (1, 'red', 'a'), (2, 'blue', NULL)
     UPDATE kites SET tag = 'green' WHERE id = 1; UPDATE kites SET id = 3 WHERE id = 2
     SELECT pg_logical_emit_message(true, 'note', '\xfbff'::bytea); DELETE FROM kites WHERE id = 1
-    SELECT pg_logical_emit_message(false, 'note', 'alone')
+    SELECT pg_logical_emit_message(false, 'other', 'alone'), pg_logical_emit_message(true, 'private', '')
     INSERT INTO whole VALUES (1, 'a'), (2, NULL); UPDATE whole SET tag = 'b'; UPDATE whole SET id = id + 2
     DELETE FROM whole WHERE id = 3
     INSERT INTO reversed VALUES (1, E'q"\\\n\u00e9', 3); UPDATE reversed SET a = 2; DELETE FROM reversed
@@ -46,11 +46,12 @@ const WORKLOAD: &str = r#"
     TRUNCATE kites, keyless; INSERT INTO kites VALUES (4, 'new')"#;
 
 const WITH_SCHEMAS: &str = "key.converter.schemas.enable=true\nvalue.converter.schemas.enable=true";
-const MESSAGES: &str = "message_prefixes = ['note']";
+const MESSAGES: &str = "message_prefixes = ['*']\nexclude_message_prefixes = ['priv*']";
 
 fn variants() -> Vec<Variant> {
     let variant = |label, properties: &str, config: &str| {
-        Variant::new(label, properties, &format!("{MESSAGES}\n{config}"))
+        let properties = format!("message.prefix.exclude.list=priv.*\n{properties}");
+        Variant::new(label, &properties, &format!("{MESSAGES}\n{config}"))
     };
     vec![
         variant("defaults", "", ""),
@@ -84,6 +85,7 @@ fn variants() -> Vec<Variant> {
             "Debezium's publication, and other names",
             &format!(
                 "{WITH_SCHEMAS}
+                value.converter.replace.null.with.default=false
                 time.precision.mode=connect
                 binary.handling.mode=base64-url-safe
                 schema.name.adjustment.mode=avro_unicode
@@ -92,6 +94,7 @@ fn variants() -> Vec<Variant> {
             "encoding = 'json-with-schema'
             publications = ['$NAME']
             [debezium]
+            null_as_default = false
             time = 'connect'
             binary = 'base64-url-safe'
             schema_names = 'avro-unicode'
