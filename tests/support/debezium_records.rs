@@ -24,7 +24,7 @@ const MASKS: [&str; 7] = [
     // Each reads the tables at its own moment, and so at its own position.
     r#""ts_ms":(\d{13}),"snapshot":"(?:true|first|last)\w*","db":"\w+","sequence":"\[null,\\"(\d+)\\"\]","ts_us":(\d{16}),"ts_ns":(\d{19}),.*?"txId":(\d+),"lsn":(\d+)"#,
     // A message outside a transaction has no commit time.
-    r#""ts_ms":(\d{13}),"snapshot":"false",[^{}]*"ts_us":(\d{16}),"ts_ns":(\d{19}),"schema":"","table":"","txId":null"#,
+    r#""ts_ms":(\d{13}),"snapshot":(?:"false"|null),[^{}]*"ts_us":(\d{16}),"ts_ns":(\d{19}),"schema":"","table":"","txId":null"#,
 ];
 
 /// How many differences of one variant are shown.
