@@ -84,6 +84,7 @@ impl Consumer {
 impl Received {
     fn add(&mut self, message: &impl Message) {
         let record = Record {
+            timestamp: message.timestamp().to_millis().unwrap_or_default(),
             partition: message.partition(),
             offset: message.offset(),
             key: message.key().map(Vec::from),

@@ -172,7 +172,7 @@ impl Access {
         let (role, quoted) = (&self.role, escape_identifier(&self.role));
         let mut lacks = Vec::new();
 
-        let hidden = self.targets(selection, |_, access| !access.uses_schema);
+        let hidden = self.targets(selection, |t, access| !t.outbox && !access.uses_schema);
         let schemas: BTreeSet<_> = hidden.iter().map(|target| &target.name.schema).collect();
         let grant = |schema: &&String| {
             format!("GRANT USAGE ON SCHEMA {} TO {quoted}", escape_identifier(schema))
@@ -186,7 +186,7 @@ impl Access {
         let unreadable = self.targets(selection, |target, access| {
             let covers =
                 |granted: &Vec<i16>| columns(target).iter().all(|c| granted.contains(&c.number));
-            !access.columns.as_ref().is_none_or(covers)
+            !target.outbox && !access.columns.as_ref().is_none_or(covers)
         });
         let grant = |target: &&Target| format!("GRANT SELECT ON {} TO {quoted}", target.name.sql());
         lacks.push(Lack {
@@ -194,7 +194,7 @@ impl Access {
             sql: unreadable.iter().map(grant).collect(),
         });
 
-        let policed = self.targets(selection, |_, access| access.policed);
+        let policed = self.targets(selection, |target, access| !target.outbox && access.policed);
         lacks.push(Lack {
             message: format!(
                 "row security on {} keeps role {role} from reading all rows",

@@ -88,7 +88,7 @@ impl Broker {
         let targets = || selection.scope.targets.values();
         let mut names: BTreeSet<_> =
             targets().flat_map(|target| state.topics_of(&rules.topic(&target.name))).collect();
-        names.extend((!job.settings.message_prefixes.is_empty()).then(|| rules.message_topic()));
+        names.extend(job.settings.message_topics(rules).iter().flat_map(|t| state.topics_of(t)));
         names.extend(rules.output.trail_topics().chain(job.settings.dead_letter_topic.clone()));
         names.extend(rules.output.heartbeat_topic().map(|name| rules.output.routed(name)));
         let Some((_, existing)) = report.take("topics", self.admin.survey().await) else { return };
@@ -109,7 +109,7 @@ impl Broker {
         let mut compacted: BTreeSet<_> =
             described.iter().filter(|topic| topic.compacted).map(|topic| &topic.name).collect();
         compacted.extend(missing.iter().filter(|_| policy.is_some_and(|p| p.contains("compact"))));
-        for target in targets().filter(|target| target.key.is_empty()) {
+        for target in targets().filter(|target| target.key.is_empty() && !target.outbox) {
             let (table, topic) = (&target.name, rules.topic(&target.name));
             if compacted.contains(&topic) {
                 report

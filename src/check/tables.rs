@@ -35,7 +35,7 @@ impl Selection {
         let selection = rules.selection(&self.publications);
         let reselected = state.is_none_or(|state| state.patterns.as_ref() != Some(&selection));
         match scope.targets.len() {
-            0 if scope.refused.is_empty() && job.settings.message_prefixes.is_empty() => {
+            0 if scope.refused.is_empty() && !job.settings.reads_messages() => {
                 report
                     .warn("tables", "no table is selected")
                     .fix("check the database, and --table, whose letter case counts");

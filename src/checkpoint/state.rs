@@ -230,7 +230,13 @@ impl State {
     pub fn check_patterns(&self, patterns: &[String]) -> Result<()> {
         for pattern in patterns {
             let matcher = Patterns::new(std::slice::from_ref(pattern));
-            if !self.tables.values().any(|record| matcher.matches(&record.name)) {
+            let matched = || self.tables.values().filter(|record| matcher.matches(&record.name));
+            if let Some(outbox) = matched().next().filter(|_| matched().all(|record| record.outbox))
+            {
+                return Err(Error::usage(outbox.never_read())
+                    .with_fix("to send one of its events again, insert it again"));
+            }
+            if matched().next().is_none() {
                 let names: Vec<String> =
                     self.tables.values().take(10).map(|record| record.name.dotted()).collect();
                 return Err(Error::usage(format!(

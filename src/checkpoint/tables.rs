@@ -19,6 +19,8 @@ pub struct TableRecord {
     pub topic: String,
     pub memberships: Vec<String>,
     pub insert_only: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outbox: bool,
     /// The key's columns in the catalog.
     pub key: Vec<String>,
     /// The key that events have been published with, then any that was accepted in its place.
@@ -62,10 +64,16 @@ impl TableRecord {
             topic: rules.topic(&target.name),
             memberships: target.memberships.clone(),
             insert_only: target.insert_only,
+            outbox: target.outbox,
             key: target.key.clone(),
             keys: old.map(|old| old.keys.clone()).unwrap_or_default(),
             members,
         }
+    }
+
+    /// What a user is told who asks for an outbox's rows.
+    pub fn never_read(&self) -> String {
+        format!("table {} is an outbox, which is never read, compared or repaired", self.name)
     }
 
     /// The member that the stream means by `relation`.
@@ -157,7 +165,8 @@ pub fn find_breaks(
             let cause = format!(
                 "table {name} was replaced by another of that name, whose first changes were not published"
             );
-            found(Some(heir.oid), cause, accept);
+            // An outbox is never read, so nothing would make up for them.
+            found((!heir.outbox).then_some(heir.oid), cause, accept);
         }
     }
     breaks

@@ -36,6 +36,10 @@ pub async fn main(arguments: Arguments) -> Result<()> {
     state.check_patterns(&arguments.table)?;
     let (patterns, mut backfills) = (Patterns::new(&arguments.table), Vec::new());
     for (oid, record) in state.tables.iter().filter(|(_, record)| patterns.matches(&record.name)) {
+        if record.outbox {
+            tracing::warn!("{}", record.never_read());
+            continue;
+        }
         if record.key.is_empty() && arguments.condition.is_some() {
             return Err(Error::usage(format!(
                 "table {} has no key, so it can only be read whole",

@@ -3,6 +3,7 @@
 mod audit;
 mod flags;
 mod load;
+mod outbox;
 mod properties;
 mod references;
 mod rules;

@@ -24,7 +24,7 @@ impl Settings {
         }
         let mut exclude = self.exclude_tables.clone();
         if self.tables.is_empty() && feed != Feed::Publications && !lenient {
-            if self.message_prefixes.is_empty() && self.message.is_empty() {
+            if !self.reads_messages() {
                 return Err(missing("table", "'public.*'"));
             }
             exclude.push("*.*".into());
@@ -37,7 +37,7 @@ impl Settings {
         }
         let (output, tables) = (self.output()?, Sections::new(&self.table, case));
         self.check_sections(&output, &tables)?;
-        Ok(Rules {
+        let rules = Rules {
             include: Patterns::with_case(&self.tables, case),
             exclude: Patterns::with_case(&exclude, case),
             insert_only: Patterns::with_case(&self.insert_only, case),
@@ -46,19 +46,17 @@ impl Settings {
             hash_key: self.hash_key()?,
             output: Arc::new(output),
             tables,
-        })
+        };
+        self.check_outboxes(&rules)?;
+        Ok(rules)
     }
 
     fn check_sections(&self, output: &Output, tables: &Sections) -> Result<()> {
         let any_table = TableName::new("s", "t");
         for (name, section) in &self.table {
-            let is_valid = |topic: &&String| {
-                TopicPattern::new(&output.topic_for(topic, &any_table)).is_valid()
-            };
-            if let Some(topic) = section.topic.as_ref().filter(|topic| !is_valid(topic)) {
-                return Err(Error::usage(format!("the topic {topic:?} is not a name that Kafka allows")).with_fix(
-                    "use up to 249 letters, digits, dots, dashes and underscores, and {prefix}, {schema}, {table} or {column:NAME}",
-                ));
+            let outbox = section.outbox.as_ref().map(|outbox| &outbox.topic);
+            for topic in section.topic.iter().chain(outbox) {
+                check_pattern(topic, &output.topic_for(topic, &any_table))?;
             }
             if let Some((cause, fix)) = tables.of_section(name).conflict(section, output) {
                 return Err(Error::usage(cause).context(format!("[table.{name:?}]")).with_fix(fix));
@@ -123,4 +121,14 @@ impl Settings {
             None => Ok(()),
         }
     }
+}
+
+/// `filled` is the pattern with all but its columns filled in.
+pub(super) fn check_pattern(topic: &str, filled: &str) -> Result<()> {
+    if TopicPattern::new(filled).is_valid() {
+        return Ok(());
+    }
+    Err(Error::usage(format!("the topic {topic:?} is not a name that Kafka allows")).with_fix(
+        "use up to 249 letters, digits, dots, dashes and underscores, and {prefix}, {column:NAME} or a table's {schema} and {table}",
+    ))
 }

@@ -362,8 +362,7 @@ impl Settings {
 
     /// What the plugin is asked for. walfeed's own publications may not all exist.
     pub fn options(&self) -> Result<Options> {
-        let (plugin, messages) =
-            (self.plugin.unwrap_or_default(), !self.message_prefixes.is_empty());
+        let (plugin, messages) = (self.plugin.unwrap_or_default(), self.reads_messages());
         let conflict = |cause: &str, fix: &str| Err(Error::usage(cause).with_fix(fix));
         let publications = match (plugin, self.has_publications()) {
             (Plugin::Pgoutput, true) => self.publications.clone(),

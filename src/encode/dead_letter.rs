@@ -6,9 +6,9 @@ use super::column::{Columns, Converter};
 use super::document::{Document, Outline, Part};
 use super::facts::Side;
 use super::node::Node;
-use super::own::{head, id, source, tail};
+use super::own::{head, id, prefix, source, tail};
 use super::schema::{Datum, Type};
-use super::slot::Syntax;
+use super::slot::{Slot, Syntax, Written};
 use crate::change::Cell;
 use crate::shape::{Plan, PlannedColumn};
 
@@ -32,6 +32,11 @@ impl DeadLetter<'_> {
             .plan
             .filter(|_| self.with_row)
             .map(|plan| ("row", Node::record(Columns::new(plan, as_sent).row(Side::Current))));
+        let content = Node::computed(Type::Text, |facts, slot| {
+            text_or_base64(facts.message.map_or(&[], |message| message.content), slot)
+        });
+        let message = Node::record([("prefix", prefix()), ("content", content)]);
+        let row = row.or(self.with_row.then_some(("message", message)));
         let no_table = [("table", Node::constant(Type::Text, Datum::Null))];
         let source = match self.plan {
             Some(plan) => source(self.database, Some(&plan.table)),
@@ -52,21 +57,26 @@ impl DeadLetter<'_> {
     }
 }
 
-/// Values as PostgreSQL sent them: as text, or as `{"base64":…}` if not UTF-8.
+/// Values as PostgreSQL sent them.
 fn as_sent(_: &Plan, _: &PlannedColumn) -> Option<Converter> {
     Some(Converter {
         schema: Type::Text.into(),
         convert: Rc::new(|cell, slot| {
-            Ok(match (cell, cell.as_str()) {
-                (_, Some(text)) => slot.string(text),
-                (Cell::Text(bytes), None) => {
-                    slot.out.extend_from_slice(br#"{"base64":""#);
-                    super::json::write_base64(bytes, slot.out);
-                    slot.raw(br#""}"#)
-                }
-                (Cell::Null, _) => slot.null(),
-                (Cell::Unchanged | Cell::Absent, _) => slot.omit(),
+            Ok(match cell {
+                Cell::Text(bytes) => text_or_base64(bytes, slot),
+                Cell::Null => slot.null(),
+                Cell::Unchanged | Cell::Absent => slot.omit(),
             })
         }),
     })
+}
+
+/// What is not UTF-8 is `{"base64":…}`.
+fn text_or_base64(bytes: &[u8], slot: Slot<'_>) -> Written {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return slot.string(text);
+    }
+    slot.out.extend_from_slice(br#"{"base64":""#);
+    super::json::write_base64(bytes, slot.out);
+    slot.raw(br#""}"#)
 }

@@ -1,5 +1,6 @@
 //! All that a record can be made of.
 
+use super::schema::Datum;
 use crate::change::{Cell, EventId, Lsn, Timestamp, Transaction};
 use crate::checkpoint::Count;
 use crate::shape::{Event, Message};
@@ -62,6 +63,10 @@ pub struct Facts<'a> {
     pub order: Option<(u64, u64)>,
     /// At a transaction's end, how many events it had.
     pub counts: Option<&'a [Count]>,
+    /// The record's own timestamp, in milliseconds since 1970.
+    pub timestamp: Option<i64>,
+    /// The values that an outbox has taken out of JSON.
+    pub parsed: &'a [Datum],
 }
 
 /// One of an event's rows.
@@ -77,7 +82,17 @@ pub enum Side {
 
 impl<'a> Facts<'a> {
     pub fn new(stamp: &'a Stamp<'a>, event: &'a Event<'a>) -> Self {
-        Self { stamp, event, message: None, key: None, now: 0, order: None, counts: None }
+        Self {
+            stamp,
+            event,
+            message: None,
+            key: None,
+            now: 0,
+            order: None,
+            counts: None,
+            timestamp: None,
+            parsed: &[],
+        }
     }
 
     pub fn of_message(stamp: &'a Stamp<'a>, message: &'a Message<'a>) -> Self {

@@ -19,6 +19,10 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(database: &str, plan: Plan) -> Result<Self> {
+        // Its records are a router's.
+        if plan.options.outbox.is_some() {
+            return Ok(Self { plan, documents: Vec::new(), key_definition: Vec::new() });
+        }
         let (rows, key_definition) = outlines(database, &plan)?;
         let documents = compile(rows.iter().filter(|outline| outline.ops != [Op::Truncate]));
         Ok(Self { plan, documents, key_definition })

@@ -147,6 +147,7 @@ impl Slot<'_> {
                 self.out.push(b'[');
                 for (nth, item) in items.iter().enumerate() {
                     self.out.extend((nth > 0).then_some(b','));
+                    self.out.extend((nth > 0 && self.syntax == Syntax::Text).then_some(b' '));
                     Slot { out: self.out, syntax: self.syntax, schema }.datum(item);
                 }
                 self.raw(b"]")

@@ -1,6 +1,7 @@
 //! Finds, describes and creates topics.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{
@@ -27,6 +28,8 @@ pub struct Topic {
     pub compacted: bool,
     /// Old records are deleted, by age or by size.
     pub expires: bool,
+    /// How many milliseconds a record's timestamp may lie after the broker's clock.
+    pub timestamps: RangeInclusive<i64>,
 }
 
 impl Topic {
@@ -39,7 +42,20 @@ impl Topic {
             get("max.message.bytes").and_then(|text| text.parse().ok()).unwrap_or(DEFAULT_LIMIT);
         let policy = get("cleanup.policy").unwrap_or_default();
         let bounded = |key| get(key).is_some_and(|limit| !limit.starts_with('-'));
+        let leeway = |side: &str| {
+            let limit = |side| {
+                config
+                    .get(&format!("message.timestamp.{side}.max.ms"))?
+                    .value
+                    .as_ref()?
+                    .parse()
+                    .ok()
+            };
+            let is_checked = get("message.timestamp.type") != Some("LogAppendTime");
+            limit(side).or(limit("difference")).filter(|_| is_checked).unwrap_or(i64::MAX)
+        };
         Some(Self {
+            timestamps: -leeway("before")..=leeway("after"),
             name: name.into(),
             partitions,
             // Compression makes random data a little larger.

@@ -52,6 +52,7 @@ impl<C: ProducerContext<DeliveryOpaque = usize>> Sender<C> {
             (Part::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: sys::RD_KAFKA_MSG_F_COPY }),
             (Part::RD_KAFKA_VTYPE_KEY, memory(record.key)),
             (Part::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
+            (Part::RD_KAFKA_VTYPE_TIMESTAMP, Value { i64_: record.timestamp.unwrap_or(0) }),
             (Part::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: ptr::without_provenance_mut(opaque) }),
             (Part::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
         ]

@@ -44,6 +44,8 @@ pub struct Record<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub headers: &'a Headers,
+    /// Milliseconds after 1970. Without it, the record has the time at which it is sent.
+    pub timestamp: Option<i64>,
 }
 
 impl Record<'_> {
@@ -237,7 +239,15 @@ impl Producer {
         }
         for (key, value) in entries.iter().map(Entry::to_record) {
             let (key, value, headers) = (Some(key.as_bytes()), value.as_deref(), Headers::NONE);
-            self.send(Record { topic: state_topic, partition: 0, key, value, headers }).await?;
+            self.send(Record {
+                topic: state_topic,
+                partition: 0,
+                key,
+                value,
+                headers,
+                timestamp: None,
+            })
+            .await?;
         }
         self.wait_until_unacknowledged(0).await?;
         if !self.in_transaction {

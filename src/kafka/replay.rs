@@ -81,6 +81,7 @@ impl Replay {
                             partition: partition as u32,
                             key,
                             value: message.payload(),
+                            timestamp: None,
                             headers: &headers,
                         },
                         message.offset(),

@@ -63,6 +63,7 @@ pub(super) struct Totals {
     pub events: u64,
     pub bytes: u64,
     pub dead_letters: u64,
+    pub outbox_updates: u64,
     pub failures: u64,
 }
 
@@ -232,6 +233,10 @@ impl Health {
             let age = u64::try_from(now.as_millisecond() - last.time.millis()).unwrap_or(0);
             facts.clock.publish(Duration::from_millis(age), Instant::now());
         }
+    }
+
+    pub fn count_outbox_update(&self) {
+        self.facts().totals.outbox_updates += 1;
     }
 
     pub fn count_dead_letter(&self) {

@@ -200,7 +200,9 @@ impl<'a> Backfills<'a> {
             rows::estimate(planner.sql, &leaves).await?.into_iter().collect();
         let (mut tasks, mut whole_tables) = (Vec::new(), HashSet::new());
         for (id, mut backfill) in ready {
-            let Some(target) = planner.scope.targets.get(&backfill.table) else {
+            // The table may have become an outbox since this was asked for.
+            let Some(target) = planner.scope.targets.get(&backfill.table).filter(|t| !t.outbox)
+            else {
                 outlet.ledger.write(Entry::Backfill(id, None));
                 continue;
             };

@@ -34,7 +34,12 @@ impl Ledger {
         self.pending.push(entry);
     }
 
+    /// An outbox is never read: its consumers would act on its events a second time.
     pub fn queue(&mut self, backfill: Backfill) {
+        if let Some(record) = self.state.tables.get(&backfill.table).filter(|record| record.outbox)
+        {
+            return tracing::warn!("{}", record.never_read());
+        }
         let id = Backfill::id(jiff::Timestamp::now().as_nanosecond(), self.pending.len());
         self.write(Entry::Backfill(id, Some(backfill)));
     }

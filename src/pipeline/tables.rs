@@ -290,7 +290,7 @@ fn announce(record: &TableRecord, old: Option<&TableRecord>, running: bool) {
             .map(|member| member.oid)
             .collect()
     };
-    if current(record) != current(old) {
+    if current(record) != current(old) && !record.outbox {
         tracing::warn!(
             "the partitions of {name} have changed; rows that came or went with a partition have no events until `walfeed verify --repair`"
         );

@@ -255,7 +255,8 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             else {
                 continue;
             };
-            if done.contains(&plan.table) {
+            let clears_outbox = plan.options.outbox.is_some() && !self.planner.rules.lenient;
+            if clears_outbox || done.contains(&plan.table) {
                 continue;
             }
             let Planner { catalog, scope, .. } = &self.planner;

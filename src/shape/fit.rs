@@ -5,7 +5,7 @@ use super::mask::Mask;
 use super::options::{FlatDeletes, KeyForm, Operation, TableOptions};
 use super::output::{Encoding, Format, Output};
 use super::pattern::TopicPattern;
-use super::rules::Rules;
+use super::rules::{Feed, Rules};
 use super::scope::Target;
 use crate::change::TableName;
 use crate::error::Error;
@@ -92,6 +92,21 @@ pub(super) fn key_misfit(rules: &Rules, table: &TableName, key_columns: usize) -
     })
 }
 
+/// A column that an outbox needs and lacks.
+pub(super) fn outbox_misfit(rules: &Rules, target: &Target) -> Option<Misfit> {
+    let (table, outbox) = (&target.name, rules.outbox(&target.name)?);
+    let is_published = |name: &str| {
+        target.columns.iter().any(|column| column.name == name)
+            && !matches!(target.masks.of(name), Some(Mask::Exclude))
+    };
+    let mut fields = outbox.fields().into_iter();
+    let field = fields.find(|field| !is_published(&field.name) && !outbox.may_lack(field))?;
+    Some((
+        format!("outbox {table} has no published column {}", field.name),
+        format!("correct {} under [table.\"{table}\".outbox]", field.role.setting()),
+    ))
+}
+
 /// What keeps the table from its topic.
 pub(super) fn topic_misfit(rules: &Rules, target: &Target) -> Option<Misfit> {
     let (table, topic) = (&target.name, rules.topic(&target.name));
@@ -134,6 +149,16 @@ pub(super) fn routing_columns(rules: &Rules, table: &TableName) -> Vec<String> {
 impl Target {
     /// An option that is safe to go on with, but does not do what it was set for.
     pub fn shortcoming(&self, rules: &Rules) -> Option<Error> {
+        let is_declared = rules.insert_only.matches(&self.name);
+        if self.outbox && self.insert_only && !is_declared && rules.feed == Feed::Own {
+            let cause = format!(
+                "outbox {} has no replica identity, so an update of it would go unnoticed",
+                self.name
+            );
+            let fix =
+                format!("add a primary key; or accept that with --insert-only '{}'", self.name);
+            return Some(Error::operator(cause).with_fix(fix));
+        }
         let is_blind = !self.insert_only && self.full_leaves != self.leaves;
         (is_blind && rules.tables.of(&self.name).skip_unchanged == Some(true)).then(|| {
             Error::operator(format!(

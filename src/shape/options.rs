@@ -75,6 +75,12 @@ table_options! {
 }
 
 impl TableOptions {
+    /// An outbox's section shapes its records, so of all else only the rules for columns apply.
+    pub fn for_outbox(self) -> Self {
+        let Self { outbox, columns, exclude_columns, redact, hash, truncate, .. } = self;
+        Self { outbox, columns, exclude_columns, redact, hash, truncate, ..Self::default() }
+    }
+
     /// What a delete becomes, if rows are flat.
     pub fn flat_deletes(&self) -> Option<FlatDeletes> {
         (self.flat == Some(true)).then(|| self.flat_deletes.unwrap_or_default())
@@ -160,6 +166,7 @@ impl Sections {
     }
 
     pub fn of(&self, table: &TableName) -> TableOptions {
-        self.matching(table).fold(TableOptions::default(), TableOptions::over)
+        let all = self.matching(table).fold(TableOptions::default(), TableOptions::over);
+        if all.outbox.is_some() { all.for_outbox() } else { all }
     }
 }

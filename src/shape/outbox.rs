@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::modes::choice;
+use super::output::Output;
+use super::pattern::TopicPattern;
+use super::routes::Rewrite;
 
 choice!(OnUpdate: Stop, Skip);
 choice!(NonTransactional: Stop, Publish);
@@ -45,6 +48,12 @@ pub struct OutboxRoute {
     pub to: String,
 }
 
+impl OutboxRoute {
+    pub fn rewrite(&self) -> Result<Rewrite, String> {
+        Rewrite::new(&self.from, &self.to)
+    }
+}
+
 /// A `[message."prefix"]` section.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -77,6 +86,97 @@ impl Default for Outbox {
             tombstone_on_empty: false,
             key_as: Conversion::Encoded,
             payload_as: Conversion::Encoded,
+        }
+    }
+}
+
+/// The part that a field plays in the record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Payload,
+    Topic,
+    Id,
+    Key,
+    Header,
+    Envelope,
+    Timestamp,
+    Partition,
+    Version,
+}
+
+impl Role {
+    /// Whether the field's value is published, rather than used to place or describe the record.
+    pub fn is_content(self) -> bool {
+        matches!(self, Role::Payload | Role::Id | Role::Key | Role::Header | Role::Envelope)
+    }
+
+    pub fn setting(self) -> &'static str {
+        match self {
+            Role::Payload => "payload",
+            Role::Topic => "topic",
+            Role::Id => "id",
+            Role::Key => "key",
+            Role::Header => "headers",
+            Role::Envelope => "envelope",
+            Role::Timestamp => "timestamp",
+            Role::Partition => "partition",
+            Role::Version => "schema_version",
+        }
+    }
+}
+
+/// One use of a column, or of a member of a message.
+#[derive(Debug, Clone)]
+pub struct Field {
+    pub role: Role,
+    pub name: String,
+    /// Its name as a header, or in the envelope.
+    pub alias: String,
+}
+
+impl Outbox {
+    /// The payload comes first.
+    pub fn fields(&self) -> Vec<Field> {
+        let field =
+            |role, name: &str, alias: &str| Field { role, name: name.into(), alias: alias.into() };
+        let mut fields = vec![field(Role::Payload, &self.payload, "payload")];
+        fields.extend(
+            TopicPattern::new(&self.topic).columns().map(|name| field(Role::Topic, name, name)),
+        );
+        for (role, name) in [(Role::Id, &self.id), (Role::Key, &self.key)] {
+            fields.extend((!name.is_empty()).then(|| field(role, name, role.setting())));
+        }
+        for (role, items) in [(Role::Header, &self.headers), (Role::Envelope, &self.envelope)] {
+            let pairs = items.iter().map(|item| item.split_once(':').unwrap_or((item, item)));
+            fields.extend(pairs.map(|(name, alias)| field(role, name, alias)));
+        }
+        let placing = [
+            (Role::Timestamp, &self.timestamp),
+            (Role::Partition, &self.partition),
+            (Role::Version, &self.schema_version),
+        ];
+        for (role, name) in placing {
+            fields.extend(name.iter().map(|name| field(role, name, name)));
+        }
+        fields
+    }
+
+    /// The topic before any route, where there is no table to fill it in from.
+    pub fn message_topic(&self, output: &Output) -> String {
+        self.topic.replace("{prefix}", &output.topic_prefix)
+    }
+
+    pub fn may_lack(&self, field: &Field) -> bool {
+        self.allow_missing && matches!(field.role, Role::Header | Role::Envelope | Role::Partition)
+    }
+
+    pub fn conversion(&self, role: Role) -> Conversion {
+        match role {
+            Role::Key => self.key_as,
+            Role::Payload if self.envelope.is_empty() || self.payload_as == Conversion::String => {
+                self.payload_as
+            }
+            _ => Conversion::Encoded,
         }
     }
 }

@@ -163,6 +163,8 @@ impl Plan {
                 )
             };
             match names.into_iter().map(index_of).collect() {
+                // An outbox tells of a missing column when it has an event to publish.
+                Err(_) if rules.outbox(&table).is_some() => Ok(Vec::new()),
                 Err(_) if rules.lenient || columns.is_empty() && !relation.partial => {
                     Ok(Vec::new())
                 }
@@ -171,7 +173,8 @@ impl Plan {
         };
         let key = indexes("key", key.iter().map(String::as_str).collect())?;
         let topic = rules.topic(&table);
-        let routing = indexes("topic", TopicPattern::new(&topic).columns().collect())?;
+        let mut routing = indexes("topic", TopicPattern::new(&topic).columns().collect())?;
+        routing.retain(|_| rules.outbox(&table).is_none());
         let may_be_null = rules.key(&table).is_some() || !routing.is_empty() || rules.is_debezium();
         // test_decoding, and walfeed's own publication, send generated columns that may be unwanted.
         let withheld = |name: &String| {

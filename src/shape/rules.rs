@@ -6,6 +6,7 @@ use wildmatch::WildMatch;
 
 use super::hash::HashKey;
 use super::options::Sections;
+use super::outbox::Outbox;
 use super::output::{Format, Output};
 use crate::change::TableName;
 
@@ -139,7 +140,12 @@ impl Rules {
     }
 
     pub fn key(&self, table: &TableName) -> Option<&[String]> {
-        self.tables.matching(table).find_map(|options| options.key.as_deref())
+        let key = self.tables.matching(table).find_map(|options| options.key.as_deref());
+        key.filter(|_| self.outbox(table).is_none())
+    }
+
+    pub fn outbox(&self, table: &TableName) -> Option<&Outbox> {
+        self.tables.matching(table).find_map(|options| options.outbox.as_ref())
     }
 
     /// A name, or a pattern if the table's rows choose their topics.
@@ -148,7 +154,8 @@ impl Rules {
     }
 
     pub fn unrouted_topic(&self, table: &TableName) -> String {
-        match self.tables.matching(table).find_map(|options| options.topic.as_ref()) {
+        let own = self.tables.matching(table).find_map(|options| options.topic.as_ref());
+        match self.outbox(table).map(|outbox| &outbox.topic).or(own) {
             Some(pattern) => self.output.topic_for(pattern, table),
             None => self.output.table_topic(table),
         }

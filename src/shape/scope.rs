@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::fit::{key_misfit, routing_columns, topic_misfit};
+use super::fit::{key_misfit, outbox_misfit, routing_columns, topic_misfit};
 use super::mask::Masks;
 use super::partitions;
 use super::rules::{Feed, Rules};
@@ -19,6 +19,8 @@ pub struct Target {
     pub name: TableName,
     pub key: Vec<String>,
     pub insert_only: bool,
+    /// Its rows are events, so it is never read.
+    pub outbox: bool,
     /// The columns that the stream carries.
     pub columns: Vec<Attribute>,
     /// Those of its own name, of the tables above it, and of its partitions.
@@ -173,11 +175,14 @@ fn target(
     // A row is sent if any of the publications wants it.
     let filters: Option<Vec<_>> = routes.iter().map(|route| route.1?.row_filter.clone()).collect();
     let family = leaves.iter().chain([&table]).flat_map(|member| catalog.lineage(member));
+    let outbox = rules.outbox(&table.name).is_some();
     Target {
         oid: table.oid,
         name: table.name.clone(),
         key: key.iter().map(spelled).collect(),
-        insert_only: rules.insert_only.matches(&table.name),
+        insert_only: rules.insert_only.matches(&table.name)
+            || outbox && rules.feed != Feed::Publications && lacks_identity(leaves),
+        outbox,
         columns: details.columns.iter().filter(carries).cloned().collect(),
         masks: Masks::default().with(&rules.tables, family.map(|member| &member.name)),
         row_filter: filters
@@ -191,6 +196,10 @@ fn target(
             Feed::Publications => sufficient(routes),
         },
     }
+}
+
+fn lacks_identity(leaves: &[&Table]) -> bool {
+    leaves.iter().any(|leaf| leaf.details.as_ref().is_some_and(|details| !details.has_identity()))
 }
 
 /// Tokens of which any one carries all of the table's changes. A publication that filters rows or
@@ -220,10 +229,7 @@ fn refusal(
     let refuse = |cause: String, fix: String| Refusal {
         error: Error::operator(cause).with_fix(fix),
         minor: false,
-        harmful: !target.insert_only
-            && leaves
-                .iter()
-                .any(|leaf| leaf.details.as_ref().is_some_and(|details| !details.has_identity())),
+        harmful: !target.insert_only && lacks_identity(leaves),
     };
     let called = |leaf: &Table| match leaf.oid == target.oid {
         true => format!("table {name}"),
@@ -266,13 +272,15 @@ fn refusal(
         );
         return Some(refuse(cause, format!("publish the column, or {set_key}")));
     }
-    let misfit = topic_misfit(rules, target).or_else(|| key_misfit(rules, name, target.key.len()));
+    let misfit = outbox_misfit(rules, target)
+        .or_else(|| topic_misfit(rules, target))
+        .or_else(|| key_misfit(rules, name, target.key.len()));
     if let Some((cause, fix)) = misfit {
         return Some(refuse(cause, fix));
     }
     let foreign_inserts = rules.feed == Feed::Publications
         && routes(catalog, head).all(|(publication, ..)| !publication.needs_identity);
-    if target.insert_only || foreign_inserts {
+    if target.insert_only || foreign_inserts || target.outbox && !lacks_identity(leaves) {
         return None;
     }
     let routing = routing_columns(rules, name);

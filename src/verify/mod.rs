@@ -52,6 +52,11 @@ pub async fn compare(job: &Job, wanted: impl Fn(u32, &TableName) -> bool) -> Res
     )?;
     drop(replication);
 
+    let outboxes = state.tables.iter().filter(|(_, record)| record.outbox);
+    for (_, record) in outboxes.filter(|(oid, record)| wanted(**oid, &record.name)) {
+        tracing::warn!("{}", record.never_read());
+    }
+    let wanted = |oid, name: &TableName| wanted(oid, name) && !state.tables[&oid].outbox;
     let mut subjects = selection::subjects((job, &sql), &state, wanted).await?;
     let mut sorter = Sorter::new(job.settings.scratch());
     let cut = read_tables(job, &sql, &mut subjects, &mut sorter).await?;

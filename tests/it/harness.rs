@@ -226,7 +226,7 @@ fn a_frozen_server_and_its_files_do_not_outlive_a_killed_test() {
 
 fn record(partition: i32, key: Option<&str>, event: Value) -> Record {
     let (key, value) = (key.map(Vec::from), Some(event.to_string().into_bytes()));
-    Record { partition, offset: 0, key, value, headers: Vec::new() }
+    Record { partition, offset: 0, timestamp: 0, key, value, headers: Vec::new() }
 }
 
 #[test]

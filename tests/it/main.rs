@@ -20,6 +20,7 @@ mod help;
 mod kafka_security;
 mod leadership;
 mod monitoring;
+mod outbox;
 mod page;
 mod poison;
 mod positions;

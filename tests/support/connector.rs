@@ -125,7 +125,11 @@ impl Connector {
     /// Waits until all that is committed in `db` is in Kafka. Each connector publishes one message for this.
     #[track_caller]
     pub fn catch_up<'a>(db: &Database, connectors: impl IntoIterator<Item = &'a Connector>) {
-        let end = db.value(&format!("SELECT pg_logical_emit_message(false, '{BOOKMARK}', '')"));
+        // A connector that takes messages for an outbox fails on any other content.
+        let event =
+            json!({"id": 0, "aggregatetype": BOOKMARK, "aggregateid": BOOKMARK, "payload": ""});
+        let end =
+            db.value(&format!("SELECT pg_logical_emit_message(false, '{BOOKMARK}', '{event}')"));
         let end: Lsn = end.parse().unwrap();
         // Only a commit flushes the WAL, and one in another database makes no events.
         db.postgres().execute("SELECT pg_logical_emit_message(true, 'flush', '')");

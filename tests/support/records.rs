@@ -26,6 +26,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 pub struct Record {
     pub partition: i32,
     pub offset: i64,
+    pub timestamp: i64,
     pub key: Option<Vec<u8>>,
     /// `None` in a tombstone.
     pub value: Option<Vec<u8>>,
@@ -61,6 +62,7 @@ impl Record {
         Record {
             partition: message.partition(),
             offset: message.offset(),
+            timestamp: message.timestamp().to_millis().unwrap_or_default(),
             key: message.key().map(Vec::from),
             value: message.payload().map(Vec::from),
             headers: headers

@@ -11,5 +11,6 @@ mod value;
 
 pub(super) use envelope::outlines;
 pub(super) use message::{heartbeat, message};
-pub(super) use names::schema as schema_name;
+pub(super) use names::{schema as schema_name, table_schema};
 pub(super) use transaction::transaction;
+pub(super) use value::{converter, double};

@@ -10,7 +10,7 @@ mod topic;
 mod tree;
 
 pub use key::definition as key_definition;
-pub use topic::route;
+pub use topic::{renamed, route};
 
 use super::document::Outline;
 use crate::error::{Error, Result};

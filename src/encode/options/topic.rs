@@ -17,6 +17,7 @@ use crate::shape::{Format, Hop, Op, Output, Piece, Plan, TopicPattern, fit_topic
 
 /// Names that are refused take no part in the limit on topics, so what is remembered has its own.
 const REMEMBERED_NAMES: usize = 10_000;
+const LONGEST_REMEMBERED: usize = 256;
 
 enum Step {
     Text(String),
@@ -101,20 +102,27 @@ fn take(output: &Output, hop: Hop, outline: &mut Outline) {
 
 /// A name that an event chooses, after the routes.
 fn routed(output: Arc<Output>, name: Node, pattern: String) -> Node {
+    renamed(name, move |chosen| {
+        if output.hops(chosen).iter().any(|hop| hop.key_field.is_some()) {
+            let flaw = "makes a topic that a route with key_field matches, which only a fixed topic can take";
+            return Err(BadValue { column: format!("in {pattern}"), flaw });
+        }
+        Ok(output.routed(chosen.into()))
+    })
+}
+
+/// What `rename` makes of a name that an event chooses. It is asked once for each name.
+pub fn renamed(name: Node, rename: impl Fn(&str) -> Result<String, BadValue> + 'static) -> Node {
     let (template, known) = (Template::new(&name, Syntax::Text), RefCell::new(HashMap::new()));
     let source = Source::Computed(Rc::new(move |facts, slot| {
         let (start, known) = (slot.out.len(), &mut *known.borrow_mut());
         template.fill(facts, slot.out)?;
         let chosen = String::from_utf8_lossy(&slot.out[start..]);
         if !known.contains_key(&*chosen) {
-            if output.hops(&chosen).iter().any(|hop| hop.key_field.is_some()) {
-                let flaw = "makes a topic that a route with key_field matches, which only a fixed topic can take";
-                return Err(BadValue { column: format!("in {pattern}"), flaw });
-            }
-            if known.len() == REMEMBERED_NAMES {
+            if known.len() == REMEMBERED_NAMES || chosen.len() > LONGEST_REMEMBERED {
                 known.clear();
             }
-            known.insert(chosen.to_string(), output.routed(chosen.to_string()));
+            known.insert(chosen.to_string(), rename(&chosen)?);
         }
         let routed: &String = &known[&*chosen];
         slot.out.truncate(start);

@@ -12,5 +12,5 @@ pub(super) use envelope::{
     head, id, id_header, message, names_where, op, outlines, prefix, source, tail,
 };
 pub use shown::{Shown, shown_message};
-pub(super) use value::converter;
 pub use value::write_value;
+pub(super) use value::{bytea, converter};

@@ -116,7 +116,7 @@ fn write_money(text: &[u8], scale: usize, out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-pub(super) fn bytea(text: &[u8]) -> Result<Vec<u8>, Flaw> {
+pub fn bytea(text: &[u8]) -> Result<Vec<u8>, Flaw> {
     let digits = text.strip_prefix(b"\\x");
     digits.and_then(|digits| const_hex::decode(digits).ok()).ok_or("is not bytea in hex")
 }

@@ -66,7 +66,7 @@ impl Outlet<'_> {
     ) -> Result<()> {
         channel.document.write(facts, &mut self.draft).map_err(unencodable)?;
         let topic = self.address(channel, facts).await?;
-        self.send(&topic, partition).await
+        self.send(&topic, partition, facts.timestamp).await
     }
 
     /// Finds the draft's topic, and gives it the ids that its schemas have there.
@@ -90,10 +90,15 @@ impl Outlet<'_> {
     }
 
     /// Sends the draft, unless the topic would refuse it.
-    async fn send(&mut self, topic: &Counted, partition: Option<u32>) -> Result<()> {
+    async fn send(
+        &mut self,
+        topic: &Counted,
+        partition: Option<u32>,
+        timestamp: Option<i64>,
+    ) -> Result<()> {
         let (key, value, headers) = (self.draft.key(), self.draft.value(), &self.draft.headers);
         let partition = partition.unwrap_or_else(|| partition_for(key, topic.partitions));
-        let record = Record { topic: &topic.name, partition, key, value, headers };
+        let record = Record { topic: &topic.name, partition, key, value, headers, timestamp };
         if record.size() > topic.max_bytes {
             let (name, size, limit) = (&topic.name, record.size(), topic.max_bytes);
             return Err(Error::new(Kind::Poison, format!("its record has {size} bytes, and topic {name} takes {limit}"))
@@ -105,9 +110,34 @@ impl Outlet<'_> {
                 "set the topic's cleanup.policy to delete and run `walfeed reset`; or set --dead-letter-topic",
             ));
         }
+        if partition >= topic.partitions || timestamp.is_some() {
+            check_place(&record, topic)?;
+        }
         self.uncommitted += 1;
         self.uncommitted_bytes += record.content() as u64;
         topic.uncommitted.update(|events| events + u64::from(value.is_some()));
         self.producer.send(record).await
+    }
+}
+
+/// A broker's refusal would fail the whole batch, and could not be traced to the event.
+fn check_place(record: &Record<'_>, topic: &Counted) -> Result<()> {
+    let refuse = |cause: String, fix: &str| {
+        Err(Error::new(Kind::Poison, format!("topic {} {cause}", topic.name))
+            .with_fix(format!("{fix} and run `walfeed reset`; or set --dead-letter-topic")))
+    };
+    if record.partition >= topic.partitions {
+        return refuse(format!("has no partition {}", record.partition), "add partitions");
+    }
+    let ahead = record.timestamp.map(|time| time - jiff::Timestamp::now().as_millisecond());
+    match ahead.filter(|ahead| !topic.timestamps.contains(ahead)) {
+        Some(ahead) => refuse(
+            "takes no timestamp so far from the present".into(),
+            &format!(
+                "raise its message.timestamp.{}.max.ms",
+                if ahead > 0 { "after" } else { "before" }
+            ),
+        ),
+        None => Ok(()),
     }
 }

@@ -22,6 +22,9 @@ impl Outlet<'_> {
         if let Some(plan) = plan {
             error = error.context(format!("table {}", plan.table));
         }
+        if let Some(message) = facts.message {
+            error = error.context(format!("message {:?}", message.prefix));
+        }
         if let Some(key) = &key {
             error = error.with_row(&key[..key.floor_char_boundary(200)]);
         }

@@ -4,6 +4,7 @@ mod channel;
 mod chosen;
 mod dead_letters;
 mod heartbeat;
+mod outbox;
 mod reads;
 mod rereads;
 mod schemas;
@@ -16,6 +17,7 @@ use std::time::Instant;
 
 use self::channel::Channel;
 use self::heartbeat::Heartbeat;
+use self::outbox::Relay;
 use self::rereads::Rereads;
 use self::trail::Tally;
 use super::attempt::Attempt;
@@ -24,7 +26,7 @@ use super::translate::Sink;
 use crate::change::{Lsn, Transaction};
 use crate::checkpoint::{Described, Entry, Progress, Stop, TableRecord};
 use crate::config::Snapshot;
-use crate::encode::{self, Draft, Facts, Layout, Stamp};
+use crate::encode::{self, Draft, Facts, Layout, Router, Stamp};
 use crate::error::{Error, Kind, Result};
 use crate::kafka::{Admin, Producer, Topic};
 use crate::observe::Committed;
@@ -47,6 +49,7 @@ impl std::ops::Deref for Counted {
 pub struct Route {
     layout: Layout,
     channels: Vec<Channel>,
+    outbox: Option<Relay>,
 }
 
 impl AsRef<Plan> for Route {
@@ -79,6 +82,8 @@ pub struct Outlet<'a> {
     messages: Rc<[Channel]>,
     tally: Option<Tally>,
     heartbeat: Option<Heartbeat>,
+    /// By the prefix of their messages.
+    outboxes: HashMap<&'a str, Rc<Relay>>,
     draft: Draft,
 }
 
@@ -113,6 +118,7 @@ impl<'a> Outlet<'a> {
             messages: Channel::all(&messages).into(),
             tally,
             heartbeat: Heartbeat::new(&rules.output),
+            outboxes: Relay::of_messages(attempt),
             draft,
         }
     }
@@ -182,7 +188,8 @@ impl Sink for Outlet<'_> {
         let layout = Layout::new(&self.database, plan)?;
         let plan = &layout.plan;
         Box::pin(self.prepare(vec![plan.topic.clone()])).await?;
-        if !plan.columns.is_empty() {
+        let outbox = Router::of_table(plan)?.map(Relay::new);
+        if !plan.columns.is_empty() && outbox.is_none() {
             let compacted = self.topics.get(&plan.topic).filter(|topic| topic.compacted);
             if let Some(topic) = compacted.filter(|_| plan.key.is_empty()) {
                 let cause = format!(
@@ -195,11 +202,17 @@ impl Sink for Outlet<'_> {
             }
             self.check_key(&layout)?;
         }
-        Ok(Route { channels: Channel::all(&layout.documents), layout })
+        Ok(Route { channels: Channel::all(&layout.documents), outbox, layout })
     }
 
     async fn row(&mut self, route: &Route, event: &Event<'_>, stamp: &Stamp<'_>) -> Result<()> {
         let (plan, facts) = (&route.layout.plan, Facts::new(stamp, event));
+        if let Some(relay) = &route.outbox {
+            return match self.relay_row(relay, plan, facts).await {
+                Err(error) => Box::pin(self.divert(error, &facts, Some(plan))).await,
+                sent => sent,
+            };
+        }
         if !plan.publishes(event.op) {
             return Ok(());
         }
@@ -265,7 +278,11 @@ impl Sink for Outlet<'_> {
 
     async fn message(&mut self, message: &Message<'_>, stamp: &Stamp<'_>) -> Result<()> {
         let (channels, facts) = (self.messages.clone(), Facts::of_message(stamp, message));
-        match self.publish_counted((&channels, None), facts, None).await {
+        let sent = match self.outboxes.get(message.prefix).cloned() {
+            Some(relay) => self.relay(&relay, None, facts).await,
+            None => self.publish_counted((&channels, None), facts, None).await,
+        };
+        match sent {
             Err(error) => Box::pin(self.divert(error, &facts, None)).await,
             sent => sent,
         }

@@ -11,8 +11,7 @@ use crate::shape::is_pattern;
 impl Outlet<'_> {
     pub async fn prepare_side_topics(&mut self) -> Result<()> {
         let settings = &self.attempt.job.settings;
-        let messages =
-            (!settings.message_prefixes.is_empty()).then(|| self.attempt.rules.message_topic());
+        let messages = settings.message_topics(self.attempt.rules);
         let others = self.attempt.rules.output.trail_topics().chain(messages);
         self.prepare(others.chain(settings.dead_letter_topic.clone()).collect()).await
     }

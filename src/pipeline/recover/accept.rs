@@ -43,7 +43,7 @@ pub(super) async fn accept(
             .with_fix("point --postgres at the upgraded cluster"));
     }
     let (mut lines, mut entries) = grown_topics(&seat.admin, &state).await?;
-    lines.extend(diagnosis.describe(how));
+    lines.extend(diagnosis.describe(how, &state));
     if lines.is_empty() {
         return Ok(false);
     }
@@ -107,7 +107,7 @@ impl Diagnosis {
         })
     }
 
-    fn describe(&self, how: Reset) -> Vec<String> {
+    fn describe(&self, how: Reset, state: &State) -> Vec<String> {
         let Some(cause) = &self.cause else { return Vec::new() };
         let mut lines = vec![
             format!("The pipeline is stopped: {cause}"),
@@ -118,6 +118,9 @@ impl Diagnosis {
                 || !matches!(self.remedy, None | Some(Remedy::Skip { .. } | Remedy::Mask { .. })))
         {
             lines.push("Unless it runs with --snapshot never, it then mends the topics to match the tables.".into());
+            if state.tables.values().any(|record| record.outbox) {
+                lines.push("An outbox is never mended.".into());
+            }
         }
         lines
     }

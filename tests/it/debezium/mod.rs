@@ -4,5 +4,6 @@ mod audit;
 mod envelope;
 mod harness;
 mod moving;
+mod outbox;
 mod refusals;
 mod transforms;

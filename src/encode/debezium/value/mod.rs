@@ -21,6 +21,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use self::codec::{Codec, Reading, Value, loss};
+pub use self::float::datum as double;
 use crate::change::Cell;
 use crate::encode::column::Converter;
 use crate::encode::schema::Datum;
