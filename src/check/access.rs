@@ -8,7 +8,6 @@ use serde::Deserialize;
 use super::report::{Report, Verdict, some_of};
 use super::server::Facts;
 use super::tables::Selection;
-use crate::config::Snapshot;
 use crate::error::Result;
 use crate::pipeline::Job;
 use crate::postgres::connect::Sql;
@@ -90,11 +89,11 @@ impl Access {
             Feed::Everything => report.ok("publications", "test_decoding needs none"),
             Feed::Publications => {}
         }
-        let wanted = job.settings.snapshot != Snapshot::Never;
+        let wanted = job.settings.reads_tables();
         for Lack { message, sql } in self.reading(selection) {
             let fix = match wanted {
                 true => {
-                    "publish no existing rows, with --snapshot never; or as a superuser, or the admin user of a managed service:"
+                    "publish no existing rows, with --snapshot never and no reread; or as a superuser, or the admin user of a managed service:"
                 }
                 false => {
                     "if `walfeed snapshot` or `walfeed verify` is wanted, as a superuser, or the admin user of a managed service:"

@@ -8,7 +8,6 @@ use serde::Deserialize;
 use super::in_time;
 use super::report::{Report, Verdict, some_of};
 use crate::checkpoint::Slot;
-use crate::config::Snapshot;
 use crate::error::Result;
 use crate::pipeline::Job;
 use crate::postgres::connect::Sql;
@@ -110,7 +109,7 @@ pub async fn check(job: &Job, sql: &Sql, facts: &Facts, report: &mut Report) {
             otherwise: "",
         },
     ] {
-        room.check(facts, job.settings.snapshot, report);
+        room.check(facts, job.settings.reads_tables(), report);
     }
     retention(facts, report);
 }
@@ -125,7 +124,7 @@ struct Room<'a> {
 }
 
 impl Room<'_> {
-    fn check(&self, facts: &Facts, snapshot: Snapshot, report: &mut Report) {
+    fn check(&self, facts: &Facts, reads_tables: bool, report: &mut Report) {
         let Room { check, setting, used, held, otherwise } = *self;
         let limit: usize = facts.setting(setting).parse().unwrap_or_default();
         let (free, for_stream) = (limit.saturating_sub(used), usize::from(!held));
@@ -136,7 +135,7 @@ impl Room<'_> {
         let (fatal, lack) = match free < for_stream {
             true => (true, "the stream needs one, and a snapshot another for a moment"),
             false => (
-                snapshot != Snapshot::Never,
+                reads_tables,
                 "a snapshot or `walfeed verify` needs one besides the stream's for a moment",
             ),
         };

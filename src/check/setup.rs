@@ -5,7 +5,7 @@ use postgres_protocol::escape::escape_identifier;
 use super::access::Access;
 use super::server::Facts;
 use super::tables::Selection;
-use crate::config::{Settings, Snapshot};
+use crate::config::Settings;
 use crate::error::{Error, Printable, Result};
 use crate::postgres::connect::Sql;
 use crate::postgres::server;
@@ -66,7 +66,7 @@ pub async fn script(settings: &Settings, role: Option<&str>) -> Result<String> {
         let statements = access.publishing(&selection, facts.slot.is_some());
         script.section("To publish the tables, which the role then need not own.", statements);
     }
-    if settings.snapshot != Snapshot::Never {
+    if settings.reads_tables() {
         let grants = access.reading(&selection).into_iter().flat_map(|lack| lack.sql);
         script.section("To read the tables, for snapshots and `walfeed verify`.", grants.collect());
     }

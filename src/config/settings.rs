@@ -244,6 +244,11 @@ impl Settings {
         }
     }
 
+    /// Whether a run reads tables without being asked to.
+    pub fn reads_tables(&self) -> bool {
+        self.snapshot != Snapshot::Never || self.table.values().any(|it| it.rereads(self.format))
+    }
+
     pub fn snapshot_workers(&self) -> usize {
         self.snapshot_workers.map_or(2, |workers| workers.get().into())
     }

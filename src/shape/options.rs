@@ -86,6 +86,12 @@ impl TableOptions {
         (self.flat == Some(true)).then(|| self.flat_deletes.unwrap_or_default())
     }
 
+    /// A flat row replaces the one before it, so in walfeed's format the last must be whole.
+    #[inline]
+    pub fn rereads(&self, format: Format) -> bool {
+        self.reread.unwrap_or(self.flat == Some(true) && format == Format::Walfeed)
+    }
+
     /// Debezium leaves truncates out unless it is told otherwise.
     pub fn asks_for(&self, operation: Operation, output: &Output) -> bool {
         match &self.operations {

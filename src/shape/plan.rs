@@ -6,7 +6,7 @@ use super::event::Op;
 use super::hash::HashKey;
 use super::mask::Mask;
 use super::options::TableOptions;
-use super::output::{Format, Output};
+use super::output::Output;
 use super::pattern::TopicPattern;
 use super::protect::Guarding;
 use super::rules::{Feed, Rules};
@@ -211,13 +211,6 @@ impl Plan {
     #[inline]
     pub fn publishes(&self, op: Op) -> bool {
         self.options.publishes(op, &self.output)
-    }
-
-    /// A flat row replaces the one before it, so in walfeed's format the last must be whole.
-    #[inline]
-    pub fn rereads(&self) -> bool {
-        let is_flat = self.options.flat_deletes().is_some();
-        self.options.reread.unwrap_or(is_flat && self.output.format == Format::Walfeed)
     }
 
     /// The columns that say where a row's records go.

@@ -20,7 +20,7 @@ impl Rereads {
     /// A row that is new to its key or its topic has no earlier event that its large values could
     /// be taken from. So it is read again even without the option, if `snapshots` are taken.
     pub fn note(&mut self, plan: &Plan, event: &Event<'_>, snapshots: bool) {
-        let owed = plan.rereads();
+        let owed = plan.options.rereads(plan.output.format);
         let wanted = event.op == Op::Create && snapshots || owed;
         let (Some(row), Some(oid)) = (event.after.filter(|_| wanted), plan.oid) else { return };
         if plan.key.is_empty() || plan.published.iter().all(|&index| row[index].is_known()) {

@@ -54,6 +54,11 @@ fn each_missing_privilege_is_named_and_its_fix_works() {
     assert_eq!(report.has("failure", "snapshots", "lacks SELECT").sql.len(), 2, "columns suffice");
     let report_without = check(&pipeline, &[&flags[..4], &["--snapshot", "never"]].concat());
     assert_eq!(report_without.failures(), ["replication", "publications"]);
+    let files = Scratch::new("reread");
+    files.write("walfeed.toml", "snapshot = 'never'\ntable.kites.reread = true");
+    let config = format!("--config={}", files.join("walfeed.toml").display());
+    let rereading = check(&pipeline, &[&flags[..4], &[&config]].concat());
+    assert_eq!(rereading.failures(), report.failures());
 
     report.checks.iter().filter(|f| f.verdict == "failure").for_each(|f| f.mend(&admin));
     check(&pipeline, &flags).assert_ready();
