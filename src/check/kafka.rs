@@ -12,7 +12,7 @@ use crate::pipeline::Job;
 use crate::shape::Rules;
 
 pub struct Broker {
-    admin: Admin,
+    pub admin: Admin,
 }
 
 pub async fn connect(job: &Job, report: &mut Report) -> Option<Broker> {

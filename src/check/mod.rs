@@ -9,6 +9,7 @@ mod columns;
 mod failover;
 mod kafka;
 mod position;
+mod registry;
 mod report;
 mod scratch;
 mod server;
@@ -40,10 +41,11 @@ pub async fn run(job: &Job) -> Result<Report> {
 
     let mut position = Position::default();
     let mut selection = None;
-    match report.take("postgres", sql) {
+    let sql = report.take("postgres", sql);
+    match &sql {
         Some(sql) => {
-            position = Position::read(job, &sql, broker.as_ref(), &mut of_kafka).await;
-            selection = database(job, &sql, (&options, &rules), &position, &mut report).await;
+            position = Position::read(job, sql, broker.as_ref(), &mut of_kafka).await;
+            selection = database(job, sql, (&options, &rules), &position, &mut report).await;
         }
         None => {
             report.skip(&["server", "tables"], "a connection to PostgreSQL");
@@ -54,13 +56,23 @@ pub async fn run(job: &Job) -> Result<Report> {
     }
 
     report.findings.append(&mut of_kafka.findings);
+    let state = position.state.unwrap_or_default();
     match &broker {
         Some(broker) => {
-            let state = position.state.unwrap_or_default();
             broker.topics(job, (&rules, selection.as_ref()), &state, &mut report).await;
             kafka::transactions(job, &mut report).await;
         }
         None => report.skip(&["state-topic", "topics", "transactions"], "a connection to Kafka"),
+    }
+    if let Some(registry) = &job.registry {
+        let mut layouts = None;
+        if let Some((sql, selection)) = sql.as_ref().zip(selection.as_ref()) {
+            let made = in_time(job.timeout, registry::layouts(sql, &rules, &selection.scope)).await;
+            layouts = report.take("schemas", made);
+        }
+        let (tables, admin) =
+            ((layouts.as_deref(), rules.output.format), broker.as_ref().map(|b| &b.admin));
+        registry::check(registry, tables, (admin, &state), &mut report).await;
     }
     scratch::check(&job.settings.scratch(), &options, &mut report);
     Ok(report)

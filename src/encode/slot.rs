@@ -142,7 +142,9 @@ impl Slot<'_> {
             (Datum::Number(spelled), _) => self.number(spelled.as_bytes()),
             (Datum::Text(text), _) => self.string(text),
             (Datum::Bytes(bytes), _) => self.bytes(bytes),
-            _ if self.syntax == Syntax::Avro => self.avro_composite(datum),
+            (Datum::Array(_) | Datum::Map(_), _) if self.syntax == Syntax::Avro => {
+                self.avro_collection(datum)
+            }
             (Datum::Array(items), Type::Array(schema)) => {
                 self.out.push(b'[');
                 for (nth, item) in items.iter().enumerate() {

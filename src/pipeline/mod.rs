@@ -10,6 +10,7 @@ mod context;
 mod establish;
 mod flow;
 mod job;
+mod key_ids;
 mod ledger;
 mod markers;
 mod mend;
@@ -32,6 +33,7 @@ mod watch;
 
 pub use job::Job;
 pub use rehearse::rehearse;
+pub use key_ids::KeyIds;
 pub use shutdown::Shutdown;
 pub use supervise::run;
 pub use watch::slot_during_trouble;

@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::encode::Stamp;
 use crate::error::{Error, Kind, Result};
 use crate::postgres::server;
-use crate::shape::{Event, Message, Plan, Prefixes, Prepared};
+use crate::shape::{Encoding, Event, Message, Plan, Prefixes, Prepared};
 use crate::source::{Encoded, Options, Sequencer, Step, Stream};
 
 /// Where events go: to Kafka, or to a terminal.
@@ -249,12 +249,7 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
     ) -> Result<()> {
         let mut done = Vec::new();
         for relation in relations {
-            let bare =
-                Relation { columns: Vec::new(), partial: false, ..Relation::clone(relation) };
-            let Some(plan) = self.planner.plan(&bare, &self.transaction, sink.records()).await?
-            else {
-                continue;
-            };
+            let Some(plan) = self.plan_truncate(relation, sink).await? else { continue };
             let clears_outbox = plan.options.outbox.is_some() && !self.planner.rules.lenient;
             if clears_outbox || done.contains(&plan.table) {
                 continue;
@@ -280,6 +275,23 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             sink.truncate(&route, self.stamps()).await?;
         }
         Ok(())
+    }
+
+    /// It needs no columns, unless its schema is published, which must be that of the rows.
+    async fn plan_truncate(
+        &mut self,
+        relation: &Relation,
+        sink: &impl Sink,
+    ) -> Result<Option<Plan>> {
+        if self.planner.rules.output.encoding != Encoding::Json {
+            match self.planner.plan(relation, &self.transaction, sink.records()).await {
+                // Nobody knows its columns any more.
+                Err(error) if error.kind() == Kind::Poison => {}
+                plan => return plan,
+            }
+        }
+        let bare = Relation { columns: Vec::new(), partial: false, ..relation.clone() };
+        self.planner.plan(&bare, &self.transaction, sink.records()).await
     }
 
     /// Each call of the result names one more event of the current change.

@@ -4,6 +4,7 @@
 mod support;
 
 mod audit;
+mod avro;
 #[cfg(feature = "aws")]
 mod aws;
 mod bad_input;

@@ -18,30 +18,30 @@ struct Java {
     answers: BufReader<PipeReader>,
     schemas: HashMap<u32, String>,
     _process: Process,
-    _files: Scratch,
+    files: Scratch,
 }
 
 static JAVA: LazyLock<Mutex<Java>> = LazyLock::new(|| {
     let files = Scratch::new("avro");
-    let source = files.write("AvroReader.java", include_str!("AvroReader.java"));
-    let wanted = ["org.apache.avro.", "com.fasterxml.jackson.core.", "org.slf4j.slf4j-api"];
-    let jars = std::fs::read_dir(installed("TEST_REGISTRY").join("lib")).unwrap().flatten();
+    let source = files.write("AvroOracle.java", include_str!("AvroOracle.java"));
+    let registry = installed("TEST_REGISTRY");
+    let jars = ["*", "lib/org.apache.avro.avro-1.11.1.jar"].map(|jar| registry.join(jar));
     let jars =
-        jars.filter(|jar| wanted.iter().any(|w| jar.file_name().to_string_lossy().starts_with(w)));
+        std::env::join_paths([installed("TEST_DEBEZIUM_LIBS").join("*")].iter().chain(&jars));
     let ((input, requests), (answers, output)) =
         (std::io::pipe().unwrap(), std::io::pipe().unwrap());
     let mut command = Command::new("java");
     command
         .args(JVM_FLAGS)
         .arg("-cp")
-        .arg(std::env::join_paths(jars.map(|jar| jar.path())).unwrap())
+        .arg(jars.unwrap())
         .arg(source)
         .stdin(input)
         .stdout(output)
         .stderr(std::fs::File::create(files.join("log")).unwrap());
     let _process = Process::spawn(&mut command, Signal::SIGKILL);
     let answers = BufReader::new(answers);
-    Mutex::new(Java { requests, answers, schemas: HashMap::new(), _process, _files: files })
+    Mutex::new(Java { requests, answers, schemas: HashMap::new(), _process, files })
 });
 
 /// The id of the schema that `bytes` were written with.
@@ -58,10 +58,28 @@ pub fn read_avro(bytes: &[u8], reader: Option<&Value>) -> Value {
     let one_line = || Registry::shared().schema(id).replace(['\n', '\t'], " ");
     let writer = java.schemas.entry(id).or_insert_with(one_line).clone();
     let reader = reader.map_or(writer.clone(), Value::to_string);
-    writeln!(java.requests, "{writer}\t{reader}\t{}", STANDARD.encode(&bytes[5..])).unwrap();
-    let mut answer = String::new();
-    java.answers.read_line(&mut answer).unwrap();
-    serde_json::from_str(&answer).unwrap_or_else(|_| panic!("{answer:?} with the schema {writer}"))
+    java.ask(&["read", &writer, &reader, &STANDARD.encode(&bytes[5..])])
+}
+
+/// The schema and the datum that Connect's Avro converter makes of JSON with an embedded schema.
+#[track_caller]
+pub fn convert_to_avro(json: &[u8]) -> (String, Vec<u8>) {
+    let answer = lock(&JAVA).ask(&["convert", str::from_utf8(json).unwrap()]);
+    let [schema, datum]: [String; 2] = serde_json::from_value(answer).unwrap();
+    (schema, STANDARD.decode(datum).unwrap())
+}
+
+impl Java {
+    #[track_caller]
+    fn ask(&mut self, words: &[&str]) -> Value {
+        let mut answer = String::new();
+        let _ = writeln!(self.requests, "{}", words.join("\t"));
+        self.answers.read_line(&mut answer).unwrap();
+        let Ok(answer) = serde_json::from_str(&answer) else {
+            panic!("{answer:?} to {words:?}\n{}", self.files.read("log"))
+        };
+        answer
+    }
 }
 
 impl Record {

@@ -36,7 +36,7 @@ mod topics;
 mod wait;
 mod walfeed;
 
-pub use avro::{read_avro, schema_id};
+pub use avro::{convert_to_avro, read_avro, schema_id};
 pub use browser::Browser;
 pub use certificates::{Authority, Identity};
 pub use connect::{Connect, ConnectBuilder};

@@ -13,12 +13,13 @@ use crate::encode::schema::{Datum, Schema, Type};
 use crate::shape::Format;
 
 const CONNECT_TYPES: &str = "org.apache.kafka.connect.data.";
+const CONVERTER: &str = "io.confluent.connect.avro";
 /// What the converter gives a decimal that has no precision.
 const DEFAULT_PRECISION: &str = "64";
 
 pub fn describe(schema: &Schema, format: Format) -> String {
     let connect = format == Format::Debezium;
-    let mut writer = Writer { connect, records: Vec::new(), has_absent: false };
+    let mut writer = Writer { connect, records: Vec::new(), has_absent: false, has_entry: false };
     writer.union(schema, Place { space: "", field: "value" })
 }
 
@@ -27,6 +28,7 @@ struct Writer<'s> {
     /// The records so far, with their namespaces and names. Each may be defined only once.
     records: Vec<(&'s Schema, String, String)>,
     has_absent: bool,
+    has_entry: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -79,12 +81,28 @@ impl<'s> Writer<'s> {
         }
     }
 
+    /// Avro's maps have only strings for keys, so another map is an array of these.
+    fn entry(&mut self, [key, value]: [&'s Rc<Schema>; 2], place: Place<'_>) -> String {
+        if std::mem::replace(&mut self.has_entry, true) {
+            return json!(format!("{CONVERTER}.MapEntry")).to_string();
+        }
+        let mut members = Members::default();
+        members.add("type", json!("record"));
+        members.add("name", json!("MapEntry"));
+        members.add_some("namespace", (place.space != CONVERTER).then_some(CONVERTER));
+        members.add("fields", self.fields([("key", key), ("value", value)].into_iter(), CONVERTER));
+        members.object()
+    }
+
     fn branch(&mut self, schema: &'s Schema, place: Place<'_>) -> String {
         let mut members = Members::default();
         let kind = json!(type_name(&schema.kind));
         members.add("type", &kind);
         match &schema.kind {
             Type::Array(items) => members.add("items", self.union(items, place)),
+            Type::Map(keys, values) if keys.kind != Type::Text => {
+                members.add("items", self.entry([keys, values], place))
+            }
             Type::Map(_, values) => members.add("values", self.union(values, place)),
             Type::Record(fields) => {
                 if let Some(name) = self.reference(schema, place) {
@@ -94,6 +112,7 @@ impl<'s> Writer<'s> {
                 members.add("name", json!(name));
                 members.add_some("namespace", (space != place.space).then_some(&*space));
                 self.records.push((schema, space.clone(), name));
+                let fields = fields.iter().map(|(name, schema)| (&**name, schema));
                 members.add("fields", self.fields(fields, &space));
             }
             _ => {}
@@ -116,7 +135,7 @@ impl<'s> Writer<'s> {
         let field = names::capitalised(place.field);
         let (space, name) = match &schema.name {
             Some(name) => name.rsplit_once('.').unwrap_or(("", name)),
-            None if self.connect => ("io.confluent.connect.avro", "ConnectDefault"),
+            None if self.connect => (CONVERTER, "ConnectDefault"),
             None => (if place.space.is_empty() { "walfeed" } else { place.space }, &*field),
         };
         // Older Java libraries take any namespace, so subjects exist that have such a one.
@@ -129,14 +148,18 @@ impl<'s> Writer<'s> {
         (space, name.expect("there is no end of numbers"))
     }
 
-    fn fields(&mut self, fields: &'s [(Rc<str>, Rc<Schema>)], space: &str) -> String {
-        let allowed = names::of_fields(fields.iter().map(|(name, _)| &**name));
-        let fields = fields.iter().zip(allowed).map(|((field, schema), name)| {
+    fn fields(
+        &mut self,
+        fields: impl Iterator<Item = (&'s str, &'s Rc<Schema>)> + Clone,
+        space: &str,
+    ) -> String {
+        let allowed = names::of_fields(fields.clone().map(|(name, _)| name));
+        let fields = fields.zip(allowed).map(|((field, schema), name)| {
             let mut members = Members::default();
             members.add("name", json!(name));
             members.add("type", self.union(schema, Place { space, field }));
             members.add_some("default", field_default(schema));
-            members.add_some(TRUE_NAME, (**field != name).then_some(&**field));
+            members.add_some(TRUE_NAME, (field != name).then_some(field));
             members.object()
         });
         format!("[{}]", fields.collect::<Vec<_>>().join(","))
@@ -153,6 +176,7 @@ fn type_name(kind: &Type) -> &'static str {
         Type::Text => "string",
         Type::Bytes => "bytes",
         Type::Array(_) => "array",
+        Type::Map(keys, _) if keys.kind != Type::Text => "array",
         Type::Map(..) => "map",
         Type::Record(_) => "record",
     }

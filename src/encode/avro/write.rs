@@ -136,34 +136,28 @@ impl<'a> Slot<'a> {
         Written::Value
     }
 
-    pub(in crate::encode) fn avro_composite(mut self, datum: &Datum) -> Written {
+    /// An array or a map, as one block.
+    pub(in crate::encode) fn avro_collection(mut self, datum: &Datum) -> Written {
         self.avro_branch();
         let Slot { out, syntax, schema } = self;
-        let part = |schema, datum, out: &mut Vec<u8>| _ = Slot { out, syntax, schema }.datum(datum);
-        let block = |count: usize, out: &mut Vec<u8>| {
-            if count > 0 {
-                long(count as i64, out);
-            }
-        };
-        match (datum, &schema.kind) {
+        let count = match (datum, &schema.kind) {
             (Datum::Array(items), Type::Array(schema)) => {
-                block(items.len(), out);
-                items.iter().for_each(|item| part(schema, item, out));
-                out.push(0);
+                long(items.len() as i64, out);
+                items.iter().for_each(|item| _ = Slot { out, syntax, schema }.datum(item));
+                items.len()
             }
-            (Datum::Map(entries), Type::Map(_, schema)) => {
-                block(entries.len(), out);
-                for (name, value) in entries {
-                    sized(name.as_bytes(), out);
-                    part(schema, value, out);
+            (Datum::Map(entries), Type::Map(keys, schema)) => {
+                long(entries.len() as i64, out);
+                for (key, value) in entries {
+                    Slot { out, syntax, schema: keys }.string(key);
+                    Slot { out, syntax, schema }.datum(value);
                 }
-                out.push(0);
-            }
-            (Datum::Record(values), Type::Record(fields)) => {
-                fields.iter().zip(values).for_each(|((_, schema), value)| part(schema, value, out));
+                entries.len()
             }
             (_, kind) => unreachable!("a datum is built for its schema, which is {kind:?}"),
-        }
+        };
+        // An empty block ends it.
+        out.extend((count > 0).then_some(0));
         Written::Value
     }
 }
