@@ -27,7 +27,7 @@ use self::server::Facts;
 use self::tables::Selection;
 use crate::checkpoint::State;
 use crate::error::{Error, Result};
-use crate::pipeline::{Job, rehearse};
+use crate::pipeline::{Job, layouts, rehearse};
 use crate::postgres::connect::Sql;
 use crate::shape::Rules;
 use crate::source::Options;
@@ -65,13 +65,14 @@ pub async fn run(job: &Job) -> Result<Report> {
         None => report.skip(&["state-topic", "topics", "transactions"], "a connection to Kafka"),
     }
     if let Some(registry) = &job.registry {
-        let mut layouts = None;
+        let mut tables = None;
         if let Some((sql, selection)) = sql.as_ref().zip(selection.as_ref()) {
-            let made = in_time(job.timeout, registry::layouts(sql, &rules, &selection.scope)).await;
-            layouts = report.take("schemas", made);
+            let made =
+                in_time(job.timeout, layouts(sql, &rules, selection.scope.targets.values())).await;
+            tables = report.take("schemas", made);
         }
         let (tables, admin) =
-            ((layouts.as_deref(), rules.output.format), broker.as_ref().map(|b| &b.admin));
+            ((tables.as_deref(), rules.output.format), broker.as_ref().map(|b| &b.admin));
         registry::check(registry, tables, (admin, &state), &mut report).await;
     }
     scratch::check(&job.settings.scratch(), &options, &mut report);

@@ -9,26 +9,15 @@ use crate::encode::{Document, Layout};
 use crate::error::{Kind, Result};
 use crate::kafka::Admin;
 use crate::pipeline::KeyIds;
-use crate::postgres::connect::Sql;
-use crate::postgres::types::Types;
 use crate::registry::Registry;
-use crate::shape::{Format, Rules, Scope};
-use crate::source::table_plan;
+use crate::shape::Format;
 
 const ASKED_AT_ONCE: usize = 8;
-
-pub async fn layouts(sql: &Sql, rules: &Rules, scope: &Scope) -> Result<Vec<Layout>> {
-    let (mut types, mut layouts) = (Types::default(), Vec::new());
-    for target in scope.targets.values() {
-        layouts.extend(Layout::new("", table_plan(sql, &mut types, rules, target).await?));
-    }
-    Ok(layouts)
-}
 
 /// The tables are `None` if they could not be read, as is Kafka.
 pub async fn check(
     registry: &Registry,
-    (layouts, format): (Option<&[Layout]>, Format),
+    (layouts, format): (Option<&[Result<Layout>]>, Format),
     (admin, state): (Option<&Admin>, &State),
     report: &mut Report,
 ) {
@@ -38,7 +27,7 @@ pub async fn check(
         return report.skip(&["schemas"], "the registry, Kafka or the tables");
     };
     let ids = KeyIds { registry, admin, state, format };
-    let parts = layouts.iter().flat_map(|layout| parts(layout, state));
+    let parts = layouts.iter().flatten().flat_map(|layout| parts(layout, state));
     let mut answers = stream::iter(parts).map(|part| rehearse(&ids, part)).buffered(ASKED_AT_ONCE);
     let (mut known, mut new) = (0, 0);
     while let Some(answer) = answers.next().await {

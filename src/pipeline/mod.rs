@@ -32,8 +32,8 @@ mod vault;
 mod watch;
 
 pub use job::Job;
-pub use rehearse::rehearse;
 pub use key_ids::KeyIds;
+pub use rehearse::{layouts, rehearse};
 pub use shutdown::Shutdown;
 pub use supervise::run;
 pub use watch::slot_during_trouble;

@@ -12,9 +12,19 @@ pub async fn rehearse(sql: &Sql, rules: &Rules, scope: &Scope) -> Result<Vec<Err
     let has_options = |target: &&Target| {
         !rules.output.routes.is_empty() || rules.tables.matching(&target.name).next().is_some()
     };
-    let (mut types, mut errors) = (Types::default(), Vec::new());
-    for target in scope.targets.values().filter(has_options) {
-        errors.extend(Layout::new("", table_plan(sql, &mut types, rules, target).await?).err());
+    let layouts = layouts(sql, rules, scope.targets.values().filter(has_options)).await?;
+    Ok(layouts.into_iter().filter_map(Result::err).collect())
+}
+
+/// The records of each table as it is today, or why it can have none.
+pub async fn layouts(
+    sql: &Sql,
+    rules: &Rules,
+    targets: impl Iterator<Item = &Target>,
+) -> Result<Vec<Result<Layout>>> {
+    let (mut types, mut layouts) = (Types::default(), Vec::new());
+    for target in targets {
+        layouts.push(Layout::new("", table_plan(sql, &mut types, rules, target).await?));
     }
-    Ok(errors)
+    Ok(layouts)
 }

@@ -4,6 +4,7 @@ mod connecting;
 mod debezium;
 mod events;
 mod gateway;
+mod options;
 mod subjects;
 
 use std::ops::Deref;

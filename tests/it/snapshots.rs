@@ -2,6 +2,7 @@
 
 mod backfill;
 mod ddl;
+mod in_avro;
 mod initial;
 mod same_rows;
 mod verify;

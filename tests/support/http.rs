@@ -20,7 +20,7 @@ pub fn try_http_get(address: &str, path: &str) -> io::Result<(u16, String)> {
 pub fn try_http(address: &str, method: &str, path: &str, body: &str) -> io::Result<(u16, String)> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(PATIENCE))?;
-    // An answer to HTTP/1.0 is never chunked, and ends with the connection.
+    // An answer to HTTP/1.0 ends with the connection.
     let mut request = format!("{method} {path} HTTP/1.0\r\nHost: {address}\r\n");
     if !body.is_empty() {
         request += &format!("Content-Type: application/json\r\nContent-Length: {}\r\n", body.len());
@@ -30,7 +30,16 @@ pub fn try_http(address: &str, method: &str, path: &str, body: &str) -> io::Resu
     socket.read_to_string(&mut response)?;
     let parsed = response.split_once("\r\n\r\n").and_then(|(head, body)| {
         let status = head.split(' ').nth(1)?.parse().ok()?;
-        Some((status, body.to_owned()))
+        // It must not be chunked, yet the schema registry's long ones are.
+        let is_chunked = head.to_lowercase().contains("transfer-encoding: chunked");
+        Some((
+            status,
+            if is_chunked {
+                body.split("\r\n").skip(1).step_by(2).collect()
+            } else {
+                body.to_owned()
+            },
+        ))
     });
     parsed.ok_or_else(|| io::Error::other(format!("not an HTTP response: {response:?}")))
 }

@@ -10,7 +10,6 @@ mod write;
 
 pub(super) use describe::describe;
 pub use essence::essence;
-pub(super) use essence::fingerprint;
 pub use read::Reader;
 pub(super) use write::{prefixed, unwrap_bytes};
 
@@ -48,5 +47,5 @@ pub(super) fn set_id(bytes: &mut [u8], id: u32) {
 /// Stands for all of a key's schema that its bytes and their meaning depend on.
 pub(super) fn key_print(schema: &super::Schema) -> String {
     // That format's schemas say the most.
-    fingerprint(&describe(schema, crate::shape::Format::Debezium))
+    essence::fingerprint(&describe(schema, crate::shape::Format::Debezium))
 }

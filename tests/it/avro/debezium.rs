@@ -24,6 +24,8 @@ fn variant(label: &str, properties: &str, config: &str) -> Variant {
 fn converted(theirs: &Option<Vec<u8>>, ours: &Option<Vec<u8>>) -> Option<[Vec<u8>; 2]> {
     assert_eq!(theirs.is_some(), ours.is_some());
     let ((schema, datum), ours) = (convert_to_avro(theirs.as_ref()?), ours.clone()?);
+    // Confluent's spells a default of bytes as Avro does, in both places.
+    let schema = schema.replace("AJY=", "\\u0000\u{96}");
     assert_eq!(Registry::shared().schema(schema_id(&ours)), schema);
     Some([[&ours[..5], &datum].concat(), ours])
 }
@@ -39,13 +41,20 @@ fn without_clocks(bytes: Vec<u8>) -> Value {
 #[test]
 fn schemas_keys_and_values_are_those_of_connects_converter() {
     let db = Database::new();
-    db.superuser().execute("CREATE EXTENSION hstore");
+    // Debezium knows pgvector's types by their names.
+    db.superuser().execute(
+        "CREATE EXTENSION hstore; CREATE TYPE sparsevec;
+         CREATE FUNCTION vec_in(cstring) RETURNS sparsevec LANGUAGE internal STRICT AS 'textin';
+         CREATE FUNCTION vec_out(sparsevec) RETURNS cstring LANGUAGE internal STRICT AS 'textout';
+         CREATE TYPE sparsevec (INPUT = vec_in, OUTPUT = vec_out, LIKE = text)",
+    );
     db.execute(
         "CREATE TYPE mood AS ENUM ('calm', 'bold');
          CREATE TABLE kites (id serial, code varchar(9), price numeric(9,2) DEFAULT 1.5, PRIMARY KEY (id, code, price),
              small smallint NOT NULL, flag boolean DEFAULT true, ratio real DEFAULT 0.5, wide float8, note text DEFAULT 'é',
              free numeric, other numeric NOT NULL, day date, at timestamp(3), zoned timestamptz, clock time(3), span interval,
-             data bytea, doc jsonb, uid uuid, bits bit(9), mood mood, tags text[], sums numeric[], pairs hstore, spot point)",
+             data bytea, doc jsonb, uid uuid, bits bit(9), mood mood, tags text[], sums numeric[], pairs hstore, spot point,
+             sparse sparsevec)",
     );
     let modes = "time.precision.mode=connect\nhstore.handling.mode=map";
     let both = Differential::start(
@@ -58,7 +67,7 @@ fn schemas_keys_and_values_are_those_of_connects_converter() {
     both.execute(
         r#"INSERT INTO kites VALUES (DEFAULT, repeat('é', 9), -12.34, -7, false, 1.1, 1e100, repeat('long ', 99), 1.500, 1e30,
                '2020-02-29', '1961-04-12 06:07:00.5', now(), '23:59:59.999', '1 day', '\x00ff', '{"a": 1}', gen_random_uuid(),
-               '101010101', 'bold', '{a,NULL}', '{1.5}', 'a=>1, b=>NULL', '(1.5,-2)');
+               '101010101', 'bold', '{a,NULL}', '{1.5}', 'a=>1, b=>NULL', '(1.5,-2)', '{3:1.5}/9');
            INSERT INTO kites (code, small, other, flag, tags) VALUES ('', 0, 0, NULL, '{}');
            UPDATE kites SET small = 1 WHERE id = 1; UPDATE kites SET id = 3 WHERE id = 2; DELETE FROM kites WHERE id = 1;
            TRUNCATE kites; SELECT pg_logical_emit_message(true, 'hi', 'there')"#,

@@ -104,6 +104,36 @@ fn schemas_that_are_there_are_used_and_a_key_changes_its_id_only_on_request() {
 }
 
 #[test]
+fn a_key_with_another_schema_stops_the_run_once_and_before_it_is_registered() {
+    let (feed, registry) =
+        (Feed::new("[table.'*']\ntopic = '$NAME.public.kites'"), Registry::shared());
+    let config = feed.config();
+    let flags = [&*config, "--topic-prefix=my-shop"];
+    feed.db.execute("CREATE TABLE kites (id int PRIMARY KEY)");
+    feed.catch_up(&flags);
+    feed.add_kite(1);
+    feed.catch_up(&flags);
+    feed.db.execute("ALTER TABLE kites RENAME TO drones; INSERT INTO drones VALUES (2)");
+
+    // State topics hold this fingerprint, so it must be the same in every release.
+    feed.refuses_to_run(&flags, "has changed from (id integer; in Avro, with schema 8104559b5715)");
+    let versions = registry.versions(&feed.subject("key"));
+    assert_eq!((versions.len(), &versions[0]["namespace"]), (1, &json!("my_shop.public.kites")));
+    feed.reset();
+    for part in ["key", "value"] {
+        registry.call(
+            "PUT",
+            &format!("/config/{}", feed.subject(part)),
+            r#"{"compatibility":"NONE"}"#,
+        );
+    }
+    feed.catch_up(&flags);
+
+    let ids = key_ids(&feed);
+    assert!(ids.len() == 2 && ids[0] != ids[1], "{ids:?}");
+}
+
+#[test]
 fn keys_that_another_producer_wrote_with_another_schema_stop_the_run() {
     let feed = Feed::new("").with_kites();
     let theirs =
