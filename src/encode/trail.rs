@@ -143,6 +143,11 @@ fn routed(output: &Arc<Output>, mut outline: Outline) -> Document {
     outline.compile()
 }
 
+/// Avro's records need names.
+fn named(kind: &str, key: Node, value: Node) -> [Node; 2] {
+    [key.named(format!("walfeed.{kind}.Key")), value.named(format!("walfeed.{kind}.Event"))]
+}
+
 /// A transaction's begin and its end, if the user wants those.
 pub fn transaction_document(database: &str, output: &Arc<Output>) -> Option<Rc<Document>> {
     let topic = output.trail.transaction_topic.clone()?;
@@ -153,7 +158,11 @@ pub fn transaction_document(database: &str, output: &Arc<Output>) -> Option<Rc<D
             let fields = head.into_iter().chain(counts(|item| item, |_| {}));
             let fields = fields.chain([("source", own::source(database, None))]);
             let key = Node::record([("transaction", transaction_id())]);
-            outline(output, topic, [key, Node::record(fields.chain(context(output)))])
+            outline(
+                output,
+                topic,
+                named("transaction", key, Node::record(fields.chain(context(output)))),
+            )
         }
     };
     Some(Rc::new(routed(output, outline)))

@@ -36,6 +36,12 @@ impl Feed {
         self.files.write("walfeed.toml", config.replace("$NAME", &self.name));
     }
 
+    /// Adds settings that belong to no section.
+    fn prepend(&self, settings: &str) {
+        self.files
+            .write("walfeed.toml", format!("{settings}\n{}", self.files.read("walfeed.toml")));
+    }
+
     fn config(&self) -> String {
         format!("--config={}", self.files.join("walfeed.toml").display())
     }

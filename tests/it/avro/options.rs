@@ -40,3 +40,30 @@ fn a_key_of_bytes_alone_has_no_length_and_may_go_with_json_values() {
     assert_eq!(record.json()["op"], "c");
     assert_eq!(Registry::shared().subjects(&feed.name), [feed.subject("key")]);
 }
+
+#[test]
+fn an_audit_trail_in_both_formats() {
+    for format in ["walfeed", "debezium"] {
+        let feed = Feed::new("subjects = 'topic-record'");
+        feed.prepend(&format!(
+            "format = '{format}'\ntransactions = true\ncolumn_events = true\ntopics.partitions = 1"
+        ));
+        let feed = feed.with_kites();
+        feed.add_kite(1);
+        feed.db.execute("ALTER TABLE kites ADD span int");
+        feed.add_kite(2);
+
+        feed.sync();
+
+        let read = |topic: &str| feed.kafka.read(&format!("{}.{topic}", feed.name));
+        let end = &read("transaction")[1];
+        let counts = json!([{"data_collection": "public.kites", "event_count": 1}]);
+        assert_eq!(end.avro()["data_collections"], counts);
+        assert_eq!(end.key_avro().as_object().unwrap().len(), 1);
+        assert_eq!(feed.records("kites")[0].avro()["transaction"]["total_order"], 1);
+        assert_eq!(read("columns").last().unwrap().avro()["added"], json!(["span"]));
+        let subjects =
+            ["Event", "Key"].map(|name| format!("{}.columns-walfeed.columns.{name}", feed.name));
+        assert_eq!(Registry::shared().subjects(&format!("{}.columns", feed.name)), subjects);
+    }
+}
