@@ -193,5 +193,8 @@ pub fn columns_document(database: &str, plan: &Plan, [old, new]: [&[Described]; 
     ];
     let (output, TableName { schema, name }) = (&plan.output, &plan.table);
     let key = Node::record([("schema", Node::text(schema)), ("table", Node::text(name))]);
-    routed(output, outline(output, output.columns_topic(), [key, Node::record(fields)]))
+    routed(
+        output,
+        outline(output, output.columns_topic(), named("columns", key, Node::record(fields))),
+    )
 }

@@ -129,7 +129,8 @@ fn failed(error: hyper::Error) -> Error {
         return Error::operator("what answers there does not speak HTTP")
             .with_fix("check the port, and whether registry.url should begin with https://");
     }
-    let io = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
+    let mut sources = std::iter::successors(error.source(), |&source| source.source());
+    let io = sources.find_map(|source| source.downcast_ref::<std::io::Error>());
     let tls = io.and_then(|io| io.get_ref()?.downcast_ref::<ssl::Error>());
     tls.and_then(refused).unwrap_or_else(|| io.map_or_else(|| broken(&error), broken))
 }

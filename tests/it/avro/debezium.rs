@@ -24,7 +24,8 @@ fn variant(label: &str, properties: &str, config: &str) -> Variant {
 fn converted(theirs: &Option<Vec<u8>>, ours: &Option<Vec<u8>>) -> Option<[Vec<u8>; 2]> {
     assert_eq!(theirs.is_some(), ours.is_some());
     let ((schema, datum), ours) = (convert_to_avro(theirs.as_ref()?), ours.clone()?);
-    // Confluent's spells a default of bytes as Avro does, in both places.
+    // Confluent's gives a field no doc, and spells a default of bytes as Avro does in both places.
+    let schema = regex_lite::Regex::new(r#","doc":"[^"]*""#).unwrap().replace_all(&schema, "");
     let schema = schema.replace("AJY=", "\\u0000\u{96}");
     assert_eq!(Registry::shared().schema(schema_id(&ours)), schema);
     Some([[&ours[..5], &datum].concat(), ours])
