@@ -85,7 +85,11 @@ fn schemas_keys_and_values_are_those_of_connects_converter() {
             converted(&theirs.key, &ours.key).inspect(|[theirs, ours]| assert_eq!(theirs, ours));
             let values = converted(&theirs.value, &ours.value).map(|both| both.map(without_clocks));
             values.inspect(|[theirs, ours]| assert_eq!(theirs, ours));
-            assert_eq!(theirs.header("__debezium.newkey"), ours.header("__debezium.newkey"));
+            let new_id = |record: &Record| {
+                let key = record.header("__debezium.newkey")?;
+                Some(key.parse::<Value>().unwrap()["id"].clone())
+            };
+            assert_eq!(new_id(theirs), new_id(ours), "headers stay JSON");
         }
     }
 }

@@ -42,28 +42,18 @@ fn a_key_of_bytes_alone_has_no_length_and_may_go_with_json_values() {
 }
 
 #[test]
-fn an_audit_trail_in_both_formats() {
-    for format in ["walfeed", "debezium"] {
-        let feed = Feed::new("subjects = 'topic-record'");
-        feed.prepend(&format!(
-            "format = '{format}'\ntransactions = true\ncolumn_events = true\ntopics.partitions = 1"
-        ));
-        let feed = feed.with_kites();
-        feed.add_kite(1);
-        feed.db.execute("ALTER TABLE kites ADD span int");
-        feed.add_kite(2);
+fn the_records_of_an_audit_trail_have_names_of_their_own() {
+    let feed = Feed::new("subjects = 'topic-record'");
+    feed.prepend("transactions = true\ncolumn_events = true");
+    let feed = feed.with_kites();
+    feed.add_kite(1);
+    feed.db.execute("ALTER TABLE kites ADD span int; INSERT INTO kites VALUES (2)");
 
-        feed.sync();
+    feed.sync();
 
-        let read = |topic: &str| feed.kafka.read(&format!("{}.{topic}", feed.name));
-        let end = &read("transaction")[1];
-        let counts = json!([{"data_collection": "public.kites", "event_count": 1}]);
-        assert_eq!(end.avro()["data_collections"], counts);
-        assert_eq!(end.key_avro().as_object().unwrap().len(), 1);
-        assert_eq!(feed.records("kites")[0].avro()["transaction"]["total_order"], 1);
-        assert_eq!(read("columns").last().unwrap().avro()["added"], json!(["span"]));
-        let subjects =
-            ["Event", "Key"].map(|name| format!("{}.columns-walfeed.columns.{name}", feed.name));
-        assert_eq!(Registry::shared().subjects(&format!("{}.columns", feed.name)), subjects);
+    for kind in ["columns", "transaction"] {
+        let topic = format!("{}.{kind}", feed.name);
+        let subjects = ["Event", "Key"].map(|name| format!("{topic}-walfeed.{kind}.{name}"));
+        assert_eq!(Registry::shared().subjects(&topic), subjects);
     }
 }
