@@ -19,6 +19,7 @@ pub mod config;
 pub mod decode;
 pub mod encode;
 pub mod error;
+pub mod import;
 pub mod kafka;
 pub mod observe;
 pub mod pipeline;

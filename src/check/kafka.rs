@@ -105,10 +105,11 @@ impl Broker {
         let described = described.unwrap_or_default();
         limits(&described, state, report);
 
-        let policy = settings.config.get("cleanup.policy");
+        let policy = |topic| settings.of(topic).config.get("cleanup.policy");
         let mut compacted: BTreeSet<_> =
             described.iter().filter(|topic| topic.compacted).map(|topic| &topic.name).collect();
-        compacted.extend(missing.iter().filter(|_| policy.is_some_and(|p| p.contains("compact"))));
+        compacted
+            .extend(missing.iter().filter(|t| policy(t).is_some_and(|p| p.contains("compact"))));
         for target in targets().filter(|target| target.key.is_empty() && !target.outbox) {
             let (table, topic) = (&target.name, rules.topic(&target.name));
             if compacted.contains(&topic) {

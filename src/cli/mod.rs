@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod confirm;
+mod import;
 mod reset;
 mod run;
 mod skip;
@@ -45,6 +46,7 @@ enum Command {
     Verify(verify::Arguments),
     Skip(skip::Arguments),
     Reset(reset::Arguments),
+    Import(import::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -87,6 +89,7 @@ fn execute(arguments: Arguments) -> Result<()> {
             Command::Verify(arguments) => verify::main(arguments).await,
             Command::Skip(arguments) => skip::main(arguments).await,
             Command::Reset(arguments) => reset::main(arguments).await,
+            Command::Import(arguments) => import::main(arguments),
             Command::Completions(arguments) => completions::main(arguments),
         }
     });

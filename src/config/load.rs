@@ -68,6 +68,15 @@ pub fn load(
     serde_path_to_error::deserialize(table).map_err(misread)
 }
 
+/// Fails as a run would on a file with this text, as far as no other file or server has a say.
+pub fn check_text(text: &str) -> Result<()> {
+    let table: Table = text.parse().map_err(|_| Error::usage("it is not TOML"))?;
+    let settings: Settings = serde_path_to_error::deserialize(table).map_err(misread)?;
+    settings.slot()?;
+    settings.options()?;
+    settings.rules(false).map(drop)
+}
+
 fn lower_case(table: &mut Table, path: &str) {
     let (first, rest) = path.split_once('.').unwrap_or((path, ""));
     for (_, value) in table.iter_mut().filter(|(key, _)| first == "*" || *key == first) {

@@ -11,7 +11,7 @@ mod settings;
 mod variables;
 
 pub use flags::{CommonFlags, PipelineFlags, RunFlags, SelectionFlags};
-pub use load::load;
+pub use load::{check_text, load};
 pub use properties::parse_properties;
 pub use settings::{
     CatchUp, Delivery, LogFormat, Origin, Settings, Snapshot, own_name, own_publications, slot_name,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::aws::Signer;
 use crate::change::Plugin;
 use crate::error::{Error, Result};
-use crate::kafka::{Cluster, Properties, Secret, TopicSettings};
+use crate::kafka::{Cluster, Properties, Secret, TopicGroup, TopicNames, TopicSettings};
 use crate::postgres::connect::Endpoint;
 use crate::postgres::session::Connector;
 use crate::registry::{self, Registry};
@@ -98,8 +98,22 @@ pub struct Topics {
     pub partitions: Option<u32>,
     pub replicas: Option<u32>,
     pub config: Dotted,
+    groups: Vec<Group>,
     chosen_limit: Option<usize>,
     pub routes: Vec<TopicRoute>,
+}
+
+/// What it leaves out is as in `[topics]`.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Group {
+    include: TopicNames,
+    #[serde(default)]
+    exclude: TopicNames,
+    partitions: Option<u32>,
+    replicas: Option<u32>,
+    #[serde(default)]
+    config: Dotted,
 }
 
 /// It holds secrets, so it does not print.
@@ -352,8 +366,19 @@ impl Settings {
     }
 
     pub fn topic_settings(&self) -> TopicSettings {
-        let Topics { partitions, replicas, config, .. } = self.topics.clone();
-        TopicSettings { partitions, replicas, config: config.0 }
+        let Topics { partitions, replicas, config, groups, .. } = self.topics.clone();
+        let group = |group: Group| TopicGroup {
+            include: group.include,
+            exclude: group.exclude,
+            settings: TopicSettings {
+                partitions: group.partitions.or(partitions),
+                replicas: group.replicas.or(replicas),
+                config: config.0.clone().into_iter().chain(group.config.0).collect(),
+                groups: Vec::new(),
+            },
+        };
+        let groups = groups.into_iter().map(group).collect();
+        TopicSettings { partitions, replicas, config: config.0, groups }
     }
 
     /// How many topics rows may choose. It keeps a wrong column from flooding the cluster.

@@ -1,16 +1,15 @@
 //! Finds, describes and creates topics.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{
-    AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication,
-};
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 use super::client::{Cluster, Handle, Witness, classify, denied};
+use super::new_topic::TopicSettings;
 use crate::checkpoint::Remedy;
 use crate::error::{Error, Kind, Result};
 
@@ -65,16 +64,6 @@ impl Topic {
                 && (bounded("retention.ms") || bounded("retention.bytes")),
         })
     }
-}
-
-/// How new topics are made.
-#[derive(Debug, Clone, Default)]
-pub struct TopicSettings {
-    /// The broker's default if none.
-    pub partitions: Option<u32>,
-    /// Up to three if none.
-    pub replicas: Option<u32>,
-    pub config: BTreeMap<String, String>,
 }
 
 pub struct Admin {
@@ -228,20 +217,7 @@ impl Admin {
         brokers: usize,
         options: AdminOptions,
     ) -> Result<Vec<String>> {
-        let replicas = settings.replicas.unwrap_or(brokers.min(3) as u32);
-        let mut config = settings.config.clone();
-        config
-            .entry("min.insync.replicas".into())
-            .or_insert(if replicas >= 3 { "2" } else { "1" }.into());
-        let topics: Vec<NewTopic<'_>> = names
-            .iter()
-            .map(|name| NewTopic {
-                name,
-                num_partitions: settings.partitions.map_or(-1, |count| count as i32),
-                replication: TopicReplication::Fixed(replicas as i32),
-                config: config.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect(),
-            })
-            .collect();
+        let topics: Vec<_> = names.iter().map(|name| settings.new_topic(name, brokers)).collect();
         let mut created = Vec::new();
         for result in
             self.admin.create_topics(&topics, &options).await.map_err(self.failed("create"))?

@@ -4,14 +4,16 @@ mod admin;
 mod client;
 mod iam;
 mod native;
+mod new_topic;
 mod partition;
 mod producer;
 mod properties;
 mod replay;
 mod state_topic;
 
-pub use admin::{Admin, Topic, TopicSettings};
+pub use admin::{Admin, Topic};
 pub use client::Cluster;
+pub use new_topic::{TopicGroup, TopicNames, TopicSettings};
 pub use partition::partition_for;
 pub use producer::{DEFAULT_BATCH_BYTES, Producer, Record};
 pub use properties::{Properties, Secret};

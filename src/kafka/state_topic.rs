@@ -8,8 +8,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::admin::{Admin, Topic, TopicSettings};
+use super::admin::{Admin, Topic};
 use super::client::{Cluster, Handle, Witness, denied, set_default};
+use super::new_topic::TopicSettings;
 use crate::checkpoint::{Entry, State};
 use crate::error::{Error, Result};
 
@@ -41,7 +42,7 @@ impl StateTopic {
     pub fn settings(replicas: Option<u32>) -> TopicSettings {
         let config: BTreeMap<_, _> =
             CONFIG.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        TopicSettings { partitions: Some(1), replicas, config }
+        TopicSettings { partitions: Some(1), replicas, config, groups: Vec::new() }
     }
 
     /// Refuses a topic that could lose the checkpoint.

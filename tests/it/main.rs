@@ -18,6 +18,7 @@ mod failover;
 mod gaps;
 mod harness;
 mod help;
+mod import;
 mod kafka_security;
 mod leadership;
 mod monitoring;
