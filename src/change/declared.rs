@@ -33,8 +33,6 @@ pub struct Declared {
     pub sql_type: SqlType,
     /// PostgreSQL's code for the length, precision or scale of the column or of its domain.
     pub modifier: Option<i32>,
-    /// The stream did not tell the modifier, and no row has put it in doubt yet.
-    pub modifier_assumed: bool,
     pub not_null: bool,
     /// The default as SQL. It is read only for a format that publishes it.
     pub default: Option<String>,
@@ -56,7 +54,6 @@ impl Declared {
             (Cell::Text(text), Form::Enum(labels)) => {
                 !labels.iter().any(|label| label.as_bytes() == &**text) && cell.as_str().is_some()
             }
-            (Cell::Text(text), _) if self.modifier_assumed => self.is_finer(text),
             _ => false,
         }
     }
@@ -66,21 +63,8 @@ impl Declared {
         if self.contradicts(cell) {
             match (cell.as_str(), &mut self.sql_type.form) {
                 (Some(label), Form::Enum(labels)) => labels.push(label.into()),
-                _ if *cell == Cell::Null => self.not_null = false,
-                _ => self.modifier_assumed = false,
+                _ => self.not_null = false,
             }
         }
-    }
-
-    fn is_finer(&self, text: &[u8]) -> bool {
-        let limit = match self.sql_type.name.as_str() {
-            "numeric" => self.digits().map(|(_, scale)| scale.max(0)),
-            "time" | "timestamp" | "timestamptz" => self.modifier,
-            _ => None,
-        };
-        limit.is_some_and(|limit| {
-            let fraction = text.iter().skip_while(|c| **c != b'.').skip(1);
-            fraction.take_while(|c| c.is_ascii_digit()).count() > limit as usize
-        })
     }
 }

@@ -15,6 +15,7 @@ mod scratch;
 mod server;
 mod setup;
 mod tables;
+mod values;
 
 use std::time::Duration;
 
@@ -101,6 +102,8 @@ async fn database(
         report.error("tables", Verdict::Failure, &misfit);
     }
     columns::check(rules, &selection, state, report);
+    let values = in_time(job.timeout, values::check(sql, rules, &selection.scope, report)).await;
+    report.take("values", values);
     let access = in_time(job.timeout, Access::read(sql, &facts.role, &selection)).await;
     if let Some(access) = report.take("privileges", access) {
         access.check(job, (rules, &selection), &facts, report);

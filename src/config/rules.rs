@@ -85,6 +85,12 @@ impl Settings {
             debezium: self.debezium.clone(),
         };
         self.check_debezium(&output)?;
+        if output.debezium.placeholder_bytes().is_none() {
+            return Err(Error::usage(
+                "debezium.placeholder begins with hex:, and what follows is not hex",
+            )
+            .with_fix("give two hex digits for each byte"));
+        }
         let embeds = [output.encoding, output.key_encoding].contains(&Encoding::JsonWithSchema);
         let renames = output.routes.iter().any(|route| route.settings.rename_schemas == Some(true));
         let theirs = [

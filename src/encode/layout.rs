@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::document::{Document, Outline};
 use super::{debezium, options, own};
+use crate::change::Cell;
 use crate::checkpoint::KeyDefinition;
 use crate::error::Result;
-use crate::shape::{Format, Op, Output, Plan};
+use crate::shape::{Event, Format, Op, Output, Plan};
 
 pub struct Layout {
     pub plan: Plan,
@@ -15,17 +16,31 @@ pub struct Layout {
     pub documents: Vec<Rc<Document>>,
     /// All that decides the bytes of a row's key.
     pub key_definition: KeyDefinition,
+    /// The columns that the format leaves out, as the user allows.
+    dropped: Vec<usize>,
 }
 
 impl Layout {
     pub fn new(database: &str, plan: Plan) -> Result<Self> {
         // Its records are a router's.
         if plan.options.outbox.is_some() {
-            return Ok(Self { plan, documents: Vec::new(), key_definition: Vec::new() });
+            return Ok(Self {
+                plan,
+                documents: Vec::new(),
+                key_definition: Vec::new(),
+                dropped: Vec::new(),
+            });
         }
         let (rows, key_definition) = outlines(database, &plan)?;
         let documents = compile(rows.iter().filter(|outline| outline.ops != [Op::Truncate]));
-        Ok(Self { plan, documents, key_definition })
+        Ok(Self { dropped: debezium::dropped(&plan)?, plan, documents, key_definition })
+    }
+
+    /// How many values the event that was just written has lost.
+    pub fn take_losses(&self, event: &Event<'_>) -> u64 {
+        let row = event.row().unwrap_or_default();
+        let holds_value = |index: &&usize| matches!(row.get(**index), Some(Cell::Text(_)));
+        self.plan.losses.take() + self.dropped.iter().filter(holds_value).count() as u64
     }
 
     /// What each partition gets when the table is truncated. It is too rare to be kept.

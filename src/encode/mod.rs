@@ -24,12 +24,13 @@ mod template;
 mod trail;
 
 pub use dead_letter::DeadLetter;
+pub use debezium::{dropped, risks};
 pub use document::{Document, Draft, Headers, identity, split_identity};
 pub use facts::{Facts, Side, Snapshot, Stamp};
 pub use layout::{Layout, heartbeat_document, message_documents};
 pub use outbox::{Reading, Router, Variant};
 pub use own::{ID_HEADER, Shown, shown_message, write_value};
 pub use schema::{Datum, Schema, Type};
-pub use slot::BadValue;
+pub use slot::{BadValue, explain};
 pub use template::Template;
 pub use trail::{columns_document, transaction_document};

@@ -16,8 +16,13 @@ pub enum Syntax {
     Avro,
 }
 
-/// Why a value cannot be encoded, in words that follow "the value".
+/// Why a value cannot be encoded, in words that follow "the value". A fix may follow a semicolon.
 pub type Flaw = &'static str;
+
+/// A flaw's cause and its fix.
+pub fn explain(flaw: Flaw) -> (&'static str, Option<&'static str>) {
+    flaw.split_once("; ").map_or((flaw, None), |(cause, fix)| (cause, Some(fix)))
+}
 
 /// A value that cannot be encoded.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -34,6 +34,8 @@ pub struct Committed<'a> {
     /// How many events went to each topic.
     pub events: Vec<(&'a str, u64)>,
     pub bytes: u64,
+    /// How many of their values were altered or left out.
+    pub losses: u64,
     pub took: Duration,
     pub progress: Option<&'a Progress>,
 }
@@ -64,6 +66,7 @@ pub(super) struct Totals {
     pub bytes: u64,
     pub dead_letters: u64,
     pub outbox_updates: u64,
+    pub lossy_values: u64,
     pub failures: u64,
 }
 
@@ -217,6 +220,7 @@ impl Health {
         facts.commits.observe(batch.took.as_secs_f64());
         facts.last_checkpoint = Some(now);
         facts.totals.bytes += batch.bytes;
+        facts.totals.lossy_values += batch.losses;
         for &(topic, events) in &batch.events {
             facts.totals.events += events;
             *facts.topic_events.entry(topic.into()).or_default() += events;

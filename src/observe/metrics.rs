@@ -82,6 +82,12 @@ fn output(facts: &Facts, registry: &mut Registry) {
     registry.register("topic_events", "Durable events, by topic", topics);
     counter(registry, "dead_letters", "Events sent to the dead-letter topic", totals.dead_letters);
     counter(registry, "outbox_updates", "Skipped updates of outboxes", totals.outbox_updates);
+    counter(
+        registry,
+        "lossy_values",
+        "Values altered or left out under allow_loss",
+        totals.lossy_values,
+    );
     let help = "How long Kafka took to make a batch durable";
     registry.register("commit_duration_seconds", help, facts.commits.clone());
     if let Some(time) = facts.last_checkpoint {

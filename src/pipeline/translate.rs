@@ -12,7 +12,7 @@ use crate::checkpoint::{Described, Remedy, TableRecord, Tracker};
 use crate::config::Settings;
 use crate::encode::Stamp;
 use crate::error::{Error, Kind, Result};
-use crate::postgres::server;
+use crate::postgres::{server, types};
 use crate::shape::{Encoding, Event, Message, Plan, Prefixes, Prepared};
 use crate::source::{Encoded, Options, Sequencer, Step, Stream};
 
@@ -187,15 +187,20 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
                     .await;
             }
         };
-        let Some(route) = self.route(relation, change.lsn, sink).await? else { return Ok(()) };
+        let Some(mut route) = self.route(relation, change.lsn, sink).await? else { return Ok(()) };
         let plan = (*route).as_ref();
-        let prepared = match decoded {
-            Change::Insert { new, .. } => Prepared::insert(new),
-            Change::Update { old, new, .. } => Prepared::update(plan, old, new),
-            Change::Delete { old, .. } => Prepared::delete(plan, old),
+        let declares = plan.output.publishes_declarations();
+        let (relation, prepared) = match decoded {
+            Change::Insert { relation, new } => (relation, Prepared::insert(new)),
+            Change::Update { relation, old, new } => (relation, Prepared::update(plan, old, new)),
+            Change::Delete { relation, old } => (relation, Prepared::delete(plan, old)),
             Change::Truncate { .. } | Change::Message { .. } => return Ok(()),
         };
         for event in prepared.events() {
+            if declares && (*route).as_ref().contradiction(&event).is_some() {
+                route = Box::pin(self.amend(&relation, (*route).as_ref().clone(), &event, sink))
+                    .await?;
+            }
             sink.row(&route, &event, &self.stamps()()).await?;
         }
         Ok(())
@@ -230,6 +235,22 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
     fn stamp_at(&self, lsn: Lsn) -> Stamp<'_> {
         let (origin, context) = (self.origin.as_deref(), self.context.as_deref());
         Stamp { lsn, transaction: self.transaction, origin, context, ..Stamp::NOWHERE }
+    }
+
+    /// Makes the relation's route fit a row that is older or newer than the catalog.
+    async fn amend(
+        &mut self,
+        relation: &Arc<Relation>,
+        mut plan: Plan,
+        event: &Event<'_>,
+        sink: &mut impl Sink<Route = R>,
+    ) -> Result<Rc<R>> {
+        while let Some((index, cell)) = plan.contradiction(event) {
+            types::amend(self.planner.sql, &mut plan.columns[index].declared, cell).await?;
+        }
+        let route = Rc::new(sink.route(plan).await?);
+        self.routes.insert(Arc::as_ptr(relation) as usize, (relation.clone(), Some(route.clone())));
+        Ok(route)
     }
 
     async fn to_utf8(&self, text: &[u8]) -> Result<Vec<u8>> {

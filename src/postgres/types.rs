@@ -6,10 +6,10 @@ use tokio_postgres::types::Type;
 
 use super::connect::Sql;
 use crate::change::catalog::Attribute;
-use crate::change::{Column, Declared, Form, SqlType, TypeRef, ValueKind};
+use crate::change::{Cell, Column, Declared, Form, SqlType, TypeRef, ValueKind};
 use crate::checkpoint::Described;
 use crate::error::Result;
-use crate::shape::{Format, PlannedColumn, Rules};
+use crate::shape::{PlannedColumn, Rules};
 
 /// Looks types up as they are met. One that no longer exists travels as text.
 #[derive(Debug, Default)]
@@ -43,7 +43,7 @@ impl Types {
         columns: &[Column],
         today: &[Attribute],
     ) -> Result<Vec<PlannedColumn>> {
-        let in_full = publishes_declarations(rules);
+        let in_full = rules.output.publishes_declarations();
         if in_full {
             self.read_defaults(sql, today).await?;
         }
@@ -54,7 +54,6 @@ impl Types {
             let alike = attribute.filter(|attribute| attribute.type_oid == oid);
             let modifier = column.modifier.or(alike.map(|attribute| attribute.modifier));
             declared.modifier = modifier.filter(|code| *code >= 0).or(declared.modifier);
-            declared.modifier_assumed = column.modifier.is_none() && declared.modifier.is_some();
             declared.not_null = attribute.is_some_and(|a| a.not_null || declared.not_null);
             declared.default = alike.and_then(|a| self.defaults.get(&a.default?)?.clone());
             if in_full {
@@ -108,9 +107,14 @@ impl Types {
     }
 }
 
-/// Whether events can hold a column's default or an enum's labels.
-fn publishes_declarations(rules: &Rules) -> bool {
-    rules.output.format == Format::Debezium
+/// Gives up what `cell` contradicts. A label that is not known may be one of several new ones.
+pub async fn amend(sql: &Sql, declared: &mut Declared, cell: &Cell<'_>) -> Result<()> {
+    if let (Form::Enum(before), Cell::Text(_)) = (declared.sql_type.form.clone(), cell) {
+        read_labels(sql, &mut declared.sql_type).await?;
+        before.iter().for_each(|label| declared.admit(&Cell::Text(label.as_bytes().into())));
+    }
+    declared.admit(cell);
+    Ok(())
 }
 
 /// The columns with their types as SQL spells them.

@@ -27,7 +27,7 @@ pub use options::{FlatDeletes, KeyForm, Operation, Sections, TableOptions};
 pub use outbox::Outbox;
 pub use output::{Encoding, Format, Output, Trail};
 pub use pattern::{Piece, TopicPattern, fit_topic_part};
-pub use plan::{Known, Plan, PlannedColumn};
+pub use plan::{Known, Losses, Plan, PlannedColumn};
 pub use prefixes::Prefixes;
 pub use protect::{Guarding, check_key};
 pub use recent::Recent;

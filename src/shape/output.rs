@@ -63,3 +63,10 @@ impl Output {
             .map(|name| self.routed(name))
     }
 }
+
+impl Output {
+    /// Whether records depend on a column's NOT NULL, its default or its enum's labels.
+    pub fn publishes_declarations(&self) -> bool {
+        self.format == Format::Debezium
+    }
+}

@@ -1,8 +1,9 @@
 //! How one version of one table is published. It is worked out once, and used for every row.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::event::Op;
+use super::event::{Event, Op};
 use super::hash::HashKey;
 use super::mask::Mask;
 use super::options::TableOptions;
@@ -12,7 +13,7 @@ use super::protect::Guarding;
 use super::rules::{Feed, Rules};
 use super::scope::Target;
 use crate::change::catalog::{Table, TableKind};
-use crate::change::{Column, Declared, Identity, Relation, TableName, ValueKind};
+use crate::change::{Cell, Column, Declared, Identity, Relation, TableName, ValueKind};
 use crate::checkpoint::TableRecord;
 use crate::error::{Error, Kind, Result};
 
@@ -71,6 +72,21 @@ pub struct Plan {
     pub insert_only: bool,
     pub partition: bool,
     pub(super) old_rows: OldRows,
+    pub losses: Losses,
+}
+
+/// How many values were altered, as the user allows, since this was last taken. Copies share it.
+#[derive(Debug, Clone, Default)]
+pub struct Losses(Arc<AtomicU64>);
+
+impl Losses {
+    pub fn count(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn take(&self) -> u64 {
+        self.0.swap(0, Ordering::Relaxed)
+    }
 }
 
 impl Known<'_> {
@@ -202,10 +218,20 @@ impl Plan {
             partition: known.partition,
             old_rows: known.old_rows(relation, may_be_null),
             routing,
+            losses: Losses::default(),
             table,
         };
         plan.protect(rules, (relation, known))?;
         Ok(plan)
+    }
+
+    /// A published cell that its column, as it is declared today, could not hold.
+    pub fn contradiction<'e>(&self, event: &Event<'e>) -> Option<(usize, &'e Cell<'e>)> {
+        let rows = [event.before, event.after].into_iter().flatten();
+        rows.flat_map(|row| {
+            self.published.iter().filter_map(|&index| Some((index, row.get(index)?)))
+        })
+        .find(|(index, cell)| self.columns[*index].declared.contradicts(cell))
     }
 
     #[inline]

@@ -14,3 +14,4 @@ pub(super) use message::{heartbeat, message};
 pub(super) use names::{schema as schema_name, table_schema};
 pub(super) use transaction::transaction;
 pub(super) use value::{converter, double};
+pub use value::{dropped, risks};

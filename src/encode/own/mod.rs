@@ -6,7 +6,7 @@ mod envelope;
 mod shown;
 mod value;
 
-pub(super) use array::quoted;
+pub(super) use array::{Token, Tokens, quoted};
 pub use envelope::ID_HEADER;
 pub(super) use envelope::{
     head, id, id_header, message, names_where, op, outlines, prefix, source, tail,

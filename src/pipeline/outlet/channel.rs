@@ -37,8 +37,10 @@ impl Channel {
 }
 
 pub(super) fn unencodable(bad: BadValue) -> Error {
-    Error::new(Kind::Poison, format!("the value of column {} {}", bad.column, bad.flaw))
-        .with_fix("set --dead-letter-topic")
+    let (cause, fix) = crate::encode::explain(bad.flaw);
+    let fixes: Vec<_> = fix.into_iter().chain(["set --dead-letter-topic"]).collect();
+    Error::new(Kind::Poison, format!("the value of column {} {cause}", bad.column))
+        .with_fix(fixes.join("; or "))
 }
 
 impl Outlet<'_> {

@@ -68,6 +68,7 @@ pub struct Outlet<'a> {
     /// How many records were sent since the last commit.
     pub uncommitted: u64,
     uncommitted_bytes: u64,
+    uncommitted_losses: u64,
     pub database: String,
     /// What the stream has published of the tables that are being read.
     pub recent: Recent,
@@ -108,6 +109,7 @@ impl<'a> Outlet<'a> {
             batch_bytes,
             uncommitted: 0,
             uncommitted_bytes: 0,
+            uncommitted_losses: 0,
             database,
             recent,
             rereads,
@@ -135,6 +137,7 @@ impl<'a> Outlet<'a> {
             took: began.elapsed(),
             events: counts.filter(|(_, events)| *events > 0).collect(),
             bytes: std::mem::take(&mut self.uncommitted_bytes),
+            losses: std::mem::take(&mut self.uncommitted_losses),
             progress: checkpoint.and_then(|checkpoint| checkpoint.progress.as_ref()),
         });
         self.uncommitted = 0;
@@ -220,6 +223,9 @@ impl Sink for Outlet<'_> {
             self.publish_counted((&route.channels, Some(&plan.table)), facts, None).await
         {
             return Box::pin(self.divert(error, &facts, Some(plan))).await;
+        }
+        if plan.output.debezium.allow_loss {
+            self.uncommitted_losses += route.layout.take_losses(event);
         }
         self.note(plan, event, stamp.transaction.commit);
         Ok(())

@@ -3,7 +3,9 @@
 mod audit;
 mod envelope;
 mod harness;
+mod losses;
 mod moving;
 mod outbox;
 mod refusals;
 mod transforms;
+mod values;

@@ -1,9 +1,8 @@
 //! Arrays, which in Debezium's format have one dimension and start at 1, and pgvector's vectors.
 
-use std::borrow::Cow;
-
 use super::codec::{Codec, Reading, Value, loss, semantic, split};
-use crate::encode::own::quoted;
+use super::decimal;
+use crate::encode::own::{Token, Tokens};
 use crate::encode::schema::{Datum, Type};
 use crate::encode::slot::Flaw;
 
@@ -11,22 +10,40 @@ const NESTED: Flaw = loss!("is an array of several dimensions, whose elements De
 const SHIFTED: Flaw = loss!("is an array that does not start at index 1, which Debezium drops");
 const HOLDS_NULL: Flaw = loss!("is an array with a null, which Debezium's schema for it forbids");
 
-enum Element<'a> {
-    Text(Cow<'a, [u8]>),
-    Null,
-    Array,
-}
+const NOT_FINITE: Flaw =
+    loss!("is an array with NaN or an infinite number, for which Debezium writes null");
+const SHAPES: Flaw = loss!("is an array of shapes, for which Debezium writes null");
 
-pub fn codec(items: Codec, _name: &str, delimiter: u8) -> Codec {
+type Test = fn(&[u8]) -> bool;
+
+/// `name` is that of the elements' type.
+pub fn codec(items: Codec, name: &str, delimiter: u8) -> Codec {
+    // The elements that Debezium gives the whole array up for.
+    let fatal: Option<(Flaw, Test)> = match name {
+        "numeric" => Some((NOT_FINITE, |text| decimal::special(text).is_some())),
+        "box" | "lseg" | "path" | "polygon" | "circle" | "line" => Some((SHAPES, |_| true)),
+        _ => None,
+    };
+    let is_temporal = matches!(name, "date" | "time" | "timetz" | "timestamp" | "timestamptz");
+    let null = (!items.schema.optional).then_some(HOLDS_NULL);
+    let own = [NESTED, SHIFTED].into_iter().chain(null).chain(fatal.map(|(flaw, _)| flaw));
+    let risks: Vec<_> = items.risks.iter().copied().chain(own).collect();
     Codec::new(Type::Array(items.schema.clone().into()), "{}", move |text, scratch| {
         let mut loss = text.starts_with(b"[").then_some(SHIFTED);
         let text = if loss.is_some() { split(text, b'=').1 } else { text };
-        let (mut rest, mut all) = (text.strip_prefix(b"{")?.strip_suffix(b"}")?, Vec::new());
-        while !rest.is_empty() {
-            let (item, lost) = match next(&mut rest, delimiter)? {
-                Element::Text(text) => items.datum(&text, scratch).ok()?,
-                Element::Null => (Datum::Null, None),
-                Element::Array => (Datum::Null, Some(NESTED)),
+        let (mut tokens, mut all) = (Tokens::new(text, delimiter).ok()?, Vec::new());
+        loop {
+            let (item, lost) = match (tokens.next().ok()?, fatal) {
+                (Token::Text(text), Some((flaw, is_fatal))) if is_fatal(&text) => {
+                    return Value::Null.lossy(flaw);
+                }
+                (Token::Text(text), _) => items.datum(&text, scratch).ok()?,
+                (Token::Null, _) => (Datum::Null, None),
+                (Token::Open, _) if is_temporal => return Value::Null.lossy(NESTED),
+                (Token::Open, _) => {
+                    skip_array(&mut tokens).map(|()| (Datum::Null, Some(NESTED)))?
+                }
+                (Token::Close, _) => break,
             };
             loss = loss.or(lost);
             if item == Datum::Null && !items.schema.optional {
@@ -34,38 +51,17 @@ pub fn codec(items: Codec, _name: &str, delimiter: u8) -> Codec {
             }
             all.push(item);
         }
-        Some(Reading { value: Value::Built(Datum::Array(all)), loss })
+        tokens.finish().ok().map(|()| Reading { value: Value::Built(Datum::Array(all)), loss })
     })
+    .risking(risks)
 }
 
-/// Takes an element, and the delimiter after it.
-fn next<'a>(rest: &mut &'a [u8], delimiter: u8) -> Option<Element<'a>> {
-    let element = match rest.first()? {
-        b'"' => Element::Text(quoted(rest)?),
-        b'{' => skip_array(rest).map(|()| Element::Array)?,
-        _ => {
-            let end = memchr::memchr(delimiter, rest).unwrap_or(rest.len());
-            match rest.split_off(..end)? {
-                b"NULL" => Element::Null,
-                word => Element::Text(word.into()),
-            }
-        }
-    };
-    rest.split_off_first().is_none_or(|c| *c == delimiter).then_some(element)
-}
-
-fn skip_array(rest: &mut &[u8]) -> Option<()> {
-    let mut depth = 0;
+fn skip_array(tokens: &mut Tokens<'_>) -> Option<()> {
     loop {
-        if rest.first()? == &b'"' {
-            quoted(rest)?;
-            continue;
-        }
-        match rest.split_off_first()? {
-            b'{' => depth += 1,
-            b'}' if depth == 1 => return Some(()),
-            b'}' => depth -= 1,
-            _ => {}
+        match tokens.next().ok()? {
+            Token::Open => skip_array(tokens)?,
+            Token::Close => return Some(()),
+            Token::Null | Token::Text(_) => {}
         }
     }
 }

@@ -44,7 +44,8 @@ pub fn bits(length: Option<i32>, varying: bool) -> Codec {
         return Codec::new(Type::Boolean, "0", |text, _| match text {
             b"" => Value::Null.lossy(NO_BITS),
             _ => Value::Boolean(text.contains(&b'1')).lossy_if(text.len() > 1, LEADING_ZEROS),
-        });
+        })
+        .risking(varying.then_some(NO_BITS));
     }
     let parameters = vec![("length", length.to_string())];
     let schema = Schema { parameters, ..semantic(Type::Bytes, "data.Bits") };
@@ -55,4 +56,5 @@ pub fn bits(length: Option<i32>, varying: bool) -> Codec {
         }
         Value::Bytes(scratch).lossy_if(varying && significant.len() < text.len(), LEADING_ZEROS)
     })
+    .risking(varying.then_some(LEADING_ZEROS))
 }

@@ -25,6 +25,11 @@ pub fn codec(column: &PlannedColumn, modes: &Debezium) -> Option<Codec> {
     }
 }
 
+/// Whether the `binary` mode applies to a column that is no array.
+pub fn is_binary(declared: &Declared, modes: &Debezium) -> bool {
+    declared.sql_type.name == "bytea" || known(&declared.sql_type, declared, modes).is_none()
+}
+
 fn unknown(modes: &Debezium) -> Option<Codec> {
     modes.unknown_types.then(|| binary::unknown(modes.binary))
 }
@@ -35,10 +40,7 @@ fn known(sql_type: &SqlType, declared: &Declared, modes: &Debezium) -> Option<Co
     let precision = declared.modifier.map_or(6, |digits| digits.clamp(0, 6) as usize);
     match &sql_type.form {
         Form::Base => {}
-        Form::Enum(labels) => {
-            let parameters = vec![("allowed", labels.join(","))];
-            return Some(Codec::text(Schema { parameters, ..semantic(Type::Text, "data.Enum") }));
-        }
+        Form::Enum(labels) => return Some(of_enum(labels)),
         Form::Composite | Form::Array { .. } => return None,
     }
     Some(match sql_type.name.as_str() {
@@ -77,6 +79,11 @@ fn known(sql_type: &SqlType, declared: &Declared, modes: &Debezium) -> Option<Co
     })
 }
 
+fn of_enum(labels: &[String]) -> Codec {
+    let parameters = vec![("allowed", labels.join(","))];
+    Codec::text(Schema { parameters, ..semantic(Type::Text, "data.Enum") })
+}
+
 fn of_array(
     element: &SqlType,
     delimiter: u8,
@@ -89,7 +96,11 @@ fn of_array(
         "bit" => return Some(binary::bits(declared.modifier, false).unread(BITS_UNREAD)),
         _ => {}
     }
-    let known = known(element, declared, modes).filter(|_| !element.domain);
+    let known = match (&element.form, element.domain) {
+        (Form::Enum(_), true) => Some(of_enum(&[])),
+        (_, true) => None,
+        (_, false) => known(element, declared, modes),
+    };
     let never_null = known.is_none()
         || matches!(element.form, Form::Enum(_))
         || matches!(name, "tsvector" | "isbn" | "vector" | "halfvec" | "sparsevec");

@@ -106,6 +106,8 @@ pub struct Codec {
     pub schema: Schema,
     /// What Debezium makes up where it needs a value and has none.
     pub zero: Datum,
+    /// The losses that its values can meet.
+    pub risks: Vec<Flaw>,
     read: Box<Read>,
 }
 
@@ -116,7 +118,12 @@ impl Codec {
         zero: &str,
         read: impl for<'a> Fn(&'a [u8], &'a mut Vec<u8>) -> Option<Reading<'a>> + 'static,
     ) -> Self {
-        let codec = Self { schema: schema.into(), zero: Datum::Null, read: Box::new(read) };
+        let codec = Self {
+            schema: schema.into(),
+            zero: Datum::Null,
+            risks: Vec::new(),
+            read: Box::new(read),
+        };
         let (zero, _) = codec.datum(zero.as_bytes(), &mut Vec::new()).expect("it is well-formed");
         codec.with_zero(zero)
     }
@@ -129,9 +136,16 @@ impl Codec {
         Self { zero, ..self }
     }
 
+    pub fn risking(mut self, flaws: impl IntoIterator<Item = Flaw>) -> Self {
+        self.risks.extend(flaws);
+        self
+    }
+
     /// For a type that Debezium has a schema for, but whose values it does not read.
     pub fn unread(self, flaw: Flaw) -> Self {
-        Self::new(self.schema, "", move |_, _| Value::Null.lossy(flaw)).with_zero(self.zero)
+        Self::new(self.schema, "", move |_, _| Value::Null.lossy(flaw))
+            .with_zero(self.zero)
+            .risking([flaw])
     }
 
     #[inline]

@@ -25,19 +25,20 @@ pub fn numeric(digits: Option<(i32, i32)>, mode: DecimalMode) -> Codec {
     // The JDBC driver takes a negative scale's eleven bits for a positive number.
     let scale = digits.map(|(_, scale)| (scale & 0x7ff) as usize);
     match (mode, digits.zip(scale)) {
-        (DecimalMode::Double, _) => Codec::new(Type::Float64, "0", double),
+        (DecimalMode::Double, _) => Codec::new(Type::Float64, "0", double)
+            .risking(digits.is_none_or(|(precision, _)| precision > 300).then_some(BEYOND_DOUBLE)),
         (DecimalMode::String, _) => {
             Codec::new(Type::Text, "0", move |text, out| string(text, scale, out))
         }
         (DecimalMode::Precise, Some(((precision, _), scale))) => {
             let mut schema = fixed_schema(scale);
             schema.parameters.push(("connect.decimal.precision", precision.to_string()));
-            Codec::new(schema, "0", move |text, out| fixed(text, scale, out))
+            Codec::new(schema, "0", move |text, out| fixed(text, scale, out)).risking([NOT_FINITE])
         }
         (DecimalMode::Precise, None) => {
             let fields = [("scale", Type::Int32.into()), ("value", Type::Bytes.into())];
             let schema = structure("data.VariableScaleDecimal", "Variable scaled decimal", fields);
-            Codec::new(schema, "0", variable)
+            Codec::new(schema, "0", variable).risking([NOT_FINITE])
         }
     }
 }
@@ -61,7 +62,9 @@ pub fn money(places: usize, modes: &Debezium) -> Codec {
         let (value, loss) = amount.datum(unquoted, &mut Vec::new()).ok()?;
         Some(Reading { value: Value::Built(value), loss })
     });
-    codec.with_zero(zero)
+    codec
+        .with_zero(zero)
+        .risking((modes.decimal == DecimalMode::Precise && scale < places).then_some(ROUNDED))
 }
 
 fn fixed_schema(scale: usize) -> Schema {
@@ -69,7 +72,7 @@ fn fixed_schema(scale: usize) -> Schema {
 }
 
 /// Java's name for a value that is no number.
-fn special(text: &[u8]) -> Option<&'static [u8]> {
+pub fn special(text: &[u8]) -> Option<&'static [u8]> {
     match text {
         b"NaN" => Some(b"NAN"),
         b"Infinity" => Some(b"POSITIVE_INFINITY"),

@@ -24,11 +24,12 @@ pub fn of(declared: &Declared, codec: &Codec) -> Option<Datum> {
         "bool" if text.eq_ignore_ascii_case("true") => "t",
         "bool" => "f",
         "uuid" if text.len() != zero.len() => return None,
+        "numeric" if !fits(&text, declared) => return None,
+        "date" | "timestamp" | "timestamptz" if text.ends_with("infinity") => return None,
         _ => &text,
     };
     match codec.datum(text.as_bytes(), &mut Vec::new()).ok()? {
         (Datum::Null | Datum::Record(_), _) => None,
-        (_, Some(_)) if name == "numeric" => None,
         (default, _) => Some(default),
     }
 }
@@ -46,6 +47,14 @@ fn zero(type_name: &str) -> Option<&'static str> {
         "interval" => "PT0S",
         _ => return None,
     })
+}
+
+/// Whether it is a number that the column holds without rounding.
+fn fits(number: &str, declared: &Declared) -> bool {
+    let places =
+        number.split_once('.').map_or(0, |(_, fraction)| fraction.trim_end_matches('0').len());
+    number.ends_with(|c: char| c.is_ascii_digit())
+        && declared.digits().is_none_or(|(_, scale)| places as i32 <= scale.max(0))
 }
 
 fn is_computed(sql: &str) -> bool {

@@ -40,6 +40,8 @@ pub fn codec(mode: IntervalMode) -> Codec {
         let flaw = if endless { ENDLESS } else { APPROXIMATED };
         Value::Integer(micros).lossy_if(endless || interval.exact() != Some(micros), flaw)
     })
+    .risking([ENDLESS])
+    .risking((mode == IntervalMode::Numeric).then_some(APPROXIMATED))
 }
 
 impl Interval {

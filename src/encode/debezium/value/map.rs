@@ -85,6 +85,7 @@ pub fn sparse_vector() -> Codec {
         Value::Built(Datum::Record(vec![Datum::Integer(dimensions.into()), Datum::Map(entries)]))
             .exact()
     })
+    .risking([TOO_WIDE])
 }
 
 /// The map doubles its `buckets` whenever it is over three quarters full.

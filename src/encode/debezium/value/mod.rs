@@ -15,19 +15,21 @@ mod interval;
 mod map;
 mod moment;
 mod placeholder;
+mod risk;
 mod time;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use self::codec::{Codec, Reading, Value, loss};
 pub use self::float::datum as double;
+pub use self::risk::{dropped, risks};
 use crate::change::Cell;
 use crate::encode::column::Converter;
 use crate::encode::schema::Datum;
-use crate::encode::slot::{Flaw, Slot, Written};
-use crate::shape::modes::Debezium;
-use crate::shape::{Plan, PlannedColumn};
+use crate::encode::slot::{Flaw, Slot, Written, explain};
+use crate::error::Printable;
+use crate::shape::{Losses, Plan, PlannedColumn};
 
 /// A buffer that a large value has grown is given back.
 const KEPT_SCRATCH: usize = 1 << 12;
@@ -37,13 +39,13 @@ const NULL_REPLACED: Flaw = loss!(
     "set null_as_default = false to keep nulls"
 );
 const NOT_RESENT: Flaw = "is large and was not sent again, and Debezium has no placeholder for its \
-    type; set reread = true for the table, or allow_loss = true under [debezium] to publish null";
+    type; give the table REPLICA IDENTITY FULL or reread = true, or set allow_loss = true under [debezium] to publish null";
 const NO_FORM: Flaw = "has no form in Debezium's format, and its column cannot be null; \
     choose another mode under [debezium], or leave the column out with exclude_columns";
 
 /// None for a column that Debezium leaves out.
 pub fn converter(plan: &Plan, column: &PlannedColumn) -> Option<Converter> {
-    let writer = Writer::new(column, &plan.output.debezium)?;
+    let writer = Writer::new(plan, column)?;
     let schema = writer.codec.schema.clone();
     Some(Converter { schema, convert: Rc::new(move |cell, slot| writer.write(cell, slot)) })
 }
@@ -53,37 +55,48 @@ struct Writer {
     not_null: bool,
     placeholder: Option<Datum>,
     null_as_default: Option<bool>,
-    allow_loss: bool,
+    /// None unless the user allows losses.
+    allowed: Option<Allowed>,
     scratch: RefCell<Vec<u8>>,
 }
 
+struct Allowed {
+    column: String,
+    losses: Losses,
+    logged: OnceCell<()>,
+}
+
 impl Writer {
-    fn new(column: &PlannedColumn, modes: &Debezium) -> Option<Self> {
+    fn new(plan: &Plan, column: &PlannedColumn) -> Option<Self> {
+        let modes = &plan.output.debezium;
         let mut codec = catalog::codec(column, modes)?;
         codec.schema.default = default::of(&column.declared, &codec);
         codec.schema.optional |= !column.declared.not_null;
         Some(Self {
-            placeholder: placeholder::of(&column.declared.sql_type, &codec.schema, modes),
+            placeholder: placeholder::of(&column.declared, &codec.schema, modes),
             codec,
             not_null: column.declared.not_null,
             null_as_default: modes.null_as_default,
-            allow_loss: modes.allow_loss,
+            allowed: modes.allow_loss.then(|| Allowed {
+                column: format!("{}.{}", plan.table, column.name),
+                losses: plan.losses.clone(),
+                logged: OnceCell::new(),
+            }),
             scratch: RefCell::default(),
         })
     }
 
     #[inline]
     fn write(&self, cell: &Cell<'_>, slot: Slot<'_>) -> Result<Written, Flaw> {
-        let default = self.codec.schema.default.as_ref();
         match (cell, &self.placeholder) {
             (Cell::Text(text), _) => self.write_value(text, slot),
             (Cell::Unchanged, Some(placeholder)) => Ok(slot.datum(placeholder)),
             (Cell::Unchanged, None) => self.lose(NOT_RESENT).and_then(|()| self.write_null(slot)),
             // The schema promises a value, so Debezium makes one up for an old row that lacks it.
             (Cell::Absent, _) if self.not_null => {
-                Ok(slot.datum(default.unwrap_or(&self.codec.zero)))
+                Ok(slot.datum(self.codec.schema.default.as_ref().unwrap_or(&self.codec.zero)))
             }
-            (Cell::Null, _) if default.is_some() && self.null_as_default.is_none() => {
+            (Cell::Null, _) if self.loses_null() => {
                 self.lose(NULL_REPLACED).and_then(|()| self.write_null(slot))
             }
             (Cell::Null | Cell::Absent, _) => self.write_null(slot),
@@ -113,7 +126,18 @@ impl Writer {
         }
     }
 
+    fn loses_null(&self) -> bool {
+        self.codec.schema.default.is_some() && self.null_as_default.is_none()
+    }
+
+    #[cold]
     fn lose(&self, flaw: Flaw) -> Result<(), Flaw> {
-        if self.allow_loss { Ok(()) } else { Err(flaw) }
+        let Allowed { column, losses, logged } = self.allowed.as_ref().ok_or(flaw)?;
+        losses.count();
+        logged.get_or_init(|| {
+            let (column, cause) = (Printable(column), explain(flaw).0);
+            tracing::warn!("a value of {column} {cause}; allow_loss lets such values pass");
+        });
+        Ok(())
     }
 }

@@ -2,14 +2,14 @@
 
 use md5::{Digest, Md5};
 
-use super::map;
-use crate::change::SqlType;
+use super::{catalog, map};
+use crate::change::Declared;
 use crate::encode::schema::{Datum, Schema, Type};
 use crate::shape::modes::{BinaryMode, Debezium};
 
 /// None where Debezium's placeholder does not fit the column's schema, so that it writes null.
-pub fn of(sql_type: &SqlType, schema: &Schema, modes: &Debezium) -> Option<Datum> {
-    let bytes = modes.placeholder_bytes()?;
+pub fn of(declared: &Declared, schema: &Schema, modes: &Debezium) -> Option<Datum> {
+    let (sql_type, bytes) = (&declared.sql_type, modes.placeholder_bytes()?);
     let string = String::from_utf8_lossy(&bytes).into_owned();
     let text = Datum::Text(string.clone());
     let one = |item| Some(Datum::Array(vec![item]));
@@ -23,7 +23,7 @@ pub fn of(sql_type: &SqlType, schema: &Schema, modes: &Debezium) -> Option<Datum
         Type::Bytes if schema.name.is_none() => return Some(Datum::Bytes(bytes)),
         Type::Text => {
             let in_base64 = matches!(modes.binary, BinaryMode::Base64 | BinaryMode::Base64UrlSafe);
-            return Some(text).filter(|_| !(in_base64 && sql_type.name == "bytea"));
+            return Some(text).filter(|_| !(in_base64 && catalog::is_binary(declared, modes)));
         }
         _ => return None,
     };

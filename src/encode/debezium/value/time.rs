@@ -7,11 +7,10 @@ use crate::encode::slot::Flaw;
 use crate::shape::modes::TimeMode;
 
 const EPOCH: &str = "1970-01-01 00:00:00";
-/// What Debezium writes for `infinity` and `-infinity`: microseconds, and days.
-const ENDLESS_MICROS: [i64; 2] = [9_223_372_036_825_200_000, -9_223_372_036_832_400_000];
-const ENDLESS_DAYS: [i64; 2] = [-2_147_472_692, -2_147_472_691];
+/// What Debezium writes for `infinity` and `-infinity`. No finite value reaches these.
+const ENDLESS_MILLIS: [i64; 2] = [9_223_372_036_825_200_000, -9_223_372_036_832_400_000];
+const ENDLESS_DAYS: [i64; 2] = [2_146_033_979, -2_147_472_691];
 
-const ENDLESS_DATE: Flaw = loss!("is an infinite date, which Debezium puts in the year -5877611");
 const OVERFLOWS: Flaw =
     loss!("is too far from 1970 for Debezium's 64 bits", "set time = \"isostring\"");
 const END_OF_DAY: Flaw =
@@ -70,11 +69,11 @@ pub fn date(mode: TimeMode) -> Codec {
         let end = endless(text).map(|end| Moment { days: ENDLESS_DAYS[end], micros: 0 });
         let moment = end.or_else(|| Moment::parse(text))?;
         if unit != Unit::Iso {
-            return Value::Integer(moment.days).lossy_if(end.is_some(), ENDLESS_DATE);
+            return Value::Integer(moment.days).exact();
         }
         moment.write_date(out);
         out.push(b'Z');
-        Value::Text(out).lossy_if(end.is_some(), ENDLESS_DATE)
+        Value::Text(out).exact()
     })
 }
 
@@ -94,6 +93,7 @@ pub fn time(precision: usize, mode: TimeMode) -> Codec {
             }
         }
     })
+    .risking((unit == Unit::Iso).then_some(END_OF_DAY))
 }
 
 pub fn time_with_zone() -> Codec {
@@ -111,17 +111,24 @@ pub fn time_with_zone() -> Codec {
         write_clock(if offset == 0 { micros } else { utc.rem_euclid(DAY) }, 0, out);
         Value::Text(out).exact()
     })
+    .risking([ODD_ZONE])
 }
 
 pub fn timestamp(precision: usize, mode: TimeMode) -> Codec {
     let unit = Unit::of(precision, mode);
     Codec::new(unit.schema("Timestamp", Type::Int64), EPOCH, move |text, out| {
-        let moment = match endless(text) {
-            Some(end) if unit == Unit::Nanos => {
+        let moment = match (endless(text), unit) {
+            (Some(end), Unit::Micros | Unit::Nanos) => {
                 return Value::Integer([i64::MAX, i64::MIN][end]).exact();
             }
-            Some(end) => Moment::from_micros(ENDLESS_MICROS[end]),
-            None => Moment::parse(text)?,
+            (Some(end), Unit::Millis | Unit::Connect) => {
+                return Value::Integer(ENDLESS_MILLIS[end]).exact();
+            }
+            (Some(end), Unit::Iso) => {
+                let (millis, day) = (ENDLESS_MILLIS[end], DAY / 1000);
+                Moment { days: millis.div_euclid(day), micros: millis.rem_euclid(day) * 1000 }
+            }
+            (None, _) => Moment::parse(text)?,
         };
         let Moment { days, micros } = moment;
         match unit {
@@ -146,6 +153,7 @@ pub fn timestamp(precision: usize, mode: TimeMode) -> Codec {
             }
         }
     })
+    .risking(matches!(unit, Unit::Micros | Unit::Nanos).then_some(OVERFLOWS))
 }
 
 pub fn timestamp_with_zone(precision: usize) -> Codec {
