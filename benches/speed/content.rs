@@ -17,12 +17,15 @@ pub struct Reading {
     /// The members that lead from a value to its row.
     pub path: &'static [&'static str],
     pub avro: bool,
+    /// The column that is the whole value, as in an outbox. The first column is then the key.
+    pub payload: Option<&'static str>,
     /// The names or types of columns that this reader does not write as walfeed's JSON does.
     pub unchecked: &'static [&'static str],
 }
 
 impl Reading {
-    pub const OWN: Reading = Reading { path: &["after"], avro: false, unchecked: &[] };
+    pub const OWN: Reading =
+        Reading { path: &["after"], avro: false, payload: None, unchecked: &[] };
     pub const DEBEZIUM: Reading = Reading {
         unchecked: &["numeric", "timestamp with time zone", "timestamp without time zone"],
         ..Reading::OWN
@@ -137,6 +140,15 @@ impl<'a> Tally<'a> {
     }
 
     fn count(&mut self, key: Option<&[u8]>, value: &[u8]) {
+        self.events += 1;
+        if let Some(payload) = self.reading.payload {
+            let (key, value) = (str::from_utf8(key.unwrap()).ok(), str::from_utf8(value).ok());
+            let text = |[name, _]: &[String; 2]| if name == payload { value } else { key };
+            return add(
+                &mut self.sums,
+                self.table.columns.iter().map(|column| digest(key, text(column))),
+            );
+        }
         let top: Object<'_> = serde_json::from_slice(value).unwrap();
         let row = self
             .reading
@@ -161,7 +173,6 @@ impl<'a> Tally<'a> {
             true => add(&mut self.sums, digests),
             false => drop(self.latest.insert(key.unwrap().to_vec(), digests.collect())),
         }
-        self.events += 1;
     }
 
     fn assert_whole(mut self) {
@@ -171,7 +182,15 @@ impl<'a> Tally<'a> {
         for (column, (found, expected)) in columns.iter().zip(self.sums.iter().zip(sums)) {
             let checked =
                 !column.iter().any(|word| self.reading.unchecked.contains(&word.as_str()));
-            assert!(!checked || found == expected, "column {} of {name} differs", column[0]);
+            let sent = self
+                .reading
+                .payload
+                .is_none_or(|payload| [payload, &columns[0][0]].contains(&&*column[0]));
+            assert!(
+                !checked || !sent || found == expected,
+                "column {} of {name} differs",
+                column[0]
+            );
         }
     }
 }

@@ -5,38 +5,66 @@ use crate::content::Reading;
 use crate::report::{Contender, DEBEZIUM, race};
 use crate::rig::Rig;
 use crate::support::*;
-use crate::workloads;
+use crate::workloads::{self, Workload};
 
 const OWN: Reading = Reading::OWN;
 const THEIRS: Reading = Reading::DEBEZIUM;
 const WITH_SCHEMAS: Reading = Reading { path: &["payload", "after"], ..THEIRS };
 
 /// A name, a `walfeed.toml`, and how to read the result. `$REGISTRY` is the registry's URL.
-const VARIANTS: &[(&str, &str, Reading)] = &[
-    ("walfeed", "", OWN),
+type Variant = (&'static str, &'static str, Reading);
+
+#[rustfmt::skip]
+const ON_INSERTS: &[Variant] = &[
     ("debezium format", "format = 'debezium'", THEIRS),
-    (
-        "debezium format with schemas",
-        "format = 'debezium'\nencoding = 'json-with-schema'",
-        WITH_SCHEMAS,
-    ),
+    ("debezium format, schemas", "format = 'debezium'\nencoding = 'json-with-schema'", WITH_SCHEMAS),
+    ("debezium format, flat", "format = 'debezium'\ntable.bulk.flat = true", Reading { path: &[], ..THEIRS }),
+    ("debezium format, Avro", "format = 'debezium'\nencoding = 'avro'\nregistry.url = '$REGISTRY'", Reading { avro: true, ..THEIRS }),
+    ("Avro", "encoding = 'avro'\nregistry.url = '$REGISTRY'", Reading { avro: true, ..OWN }),
+    ("flat, added fields, headers", "[table.bulk]\nflat = true\nadd_fields = ['op', 'source.lsn']\nadd_headers = ['op']", Reading { path: &[], ..OWN }),
+    ("string key, operations", "[table.bulk]\nkey_form = 'string'\noperations = ['create']", OWN),
+    ("topic from a column, routed", "table.bulk.topic = 'to.{column:status}'\ntopics.routes = [{ from = 'to.*', to = '$PREFIX.public.bulk' }]", OWN),
+    ("nested JSON", "table.bulk.nested_json = true", Reading { unchecked: &["jsonb"], ..OWN }),
+    ("exclude, redact, hash", "hash_key = '0123456789abcdef'\n[table.bulk]\nexclude_columns = ['total']\nredact = ['note']\nhash = ['reference']",
+        Reading { unchecked: &["total", "note", "reference"], ..OWN }),
+    ("outbox", "[table.bulk.outbox]\nid = 'reference'\nkey = 'id'\npayload = 'note'\ntopic = '$PREFIX.public.bulk'", Reading { payload: Some("note"), ..OWN }),
+    ("debezium outbox, expanded", "format = 'debezium'\n[table.bulk.outbox]\nid = 'reference'\nkey = 'id'\npayload = 'attributes'\nexpand_json = true\ntopic = '$PREFIX.public.bulk'",
+        Reading { payload: Some("attributes"), unchecked: &["attributes"], ..OWN }),
+];
+
+#[rustfmt::skip]
+const ON_SMALL_TRANSACTIONS: &[Variant] = &[
+    ("debezium format", "format = 'debezium'", THEIRS),
+    ("transactions", "transactions = true", OWN),
+    ("context, column events", "context_prefix = 'who'\ncolumn_events = true", OWN),
+];
+
+#[rustfmt::skip]
+const ON_UPDATES: &[Variant] = &[
+    ("changed columns", "table.bulk.changed_columns = true", OWN),
+    ("skip unchanged, reread", "[table.bulk]\nskip_unchanged = true\nreread = true", OWN),
 ];
 
 pub fn race_formats(rig: &Rig) {
-    let workload = workloads::bulk(rig, 1_000_000);
-    let backlog = &Backlog::new(rig, &workload);
-    let ours = VARIANTS.iter().map(|(name, config, reading)| {
-        Contender::new(*name, move || match reading.avro {
+    let schemas = "key.converter.schemas.enable=true\nvalue.converter.schemas.enable=true";
+    let theirs = [(DEBEZIUM, "", THEIRS), ("Debezium, schemas", schemas, WITH_SCHEMAS)];
+    race_variants(rig, &workloads::bulk(rig, 1_000_000), ON_INSERTS, &theirs);
+    race_variants(rig, &workloads::oltp(rig), ON_SMALL_TRANSACTIONS, &[]);
+    race_variants(rig, &workloads::full_updates(rig), ON_UPDATES, &[]);
+}
+
+fn race_variants(rig: &Rig, workload: &Workload, ours: &[Variant], theirs: &[Variant]) {
+    let backlog = &Backlog::new(rig, workload);
+    let ours = [("walfeed", "", OWN)].iter().chain(ours).map(|&(name, config, reading)| {
+        Contender::new(name, move || match reading.avro {
             true => {
-                backlog.walfeed(&config.replace("$REGISTRY", &Registry::shared().url()), *reading)
+                backlog.walfeed(&config.replace("$REGISTRY", &Registry::shared().url()), reading)
             }
-            false => backlog.walfeed(config, *reading),
+            false => backlog.walfeed(config, reading),
         })
     });
-    let schemas = "key.converter.schemas.enable=true\nvalue.converter.schemas.enable=true";
-    let theirs = [
-        Contender::new(DEBEZIUM, || backlog.debezium("", THEIRS)),
-        Contender::new("Debezium with schemas", || backlog.debezium(schemas, WITH_SCHEMAS)),
-    ];
-    race(rig, ("formats", workload.expected.events()), ours.chain(theirs).collect());
+    let theirs = theirs.iter().map(|&(name, properties, reading)| {
+        Contender::new(name, move || backlog.debezium(properties, reading))
+    });
+    race(rig, (workload.name, workload.expected.events()), ours.chain(theirs).collect());
 }
