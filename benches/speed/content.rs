@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 
+use foldhash::quality::FixedState;
 use rdkafka::{Message, TopicPartitionList};
 use serde_json::value::RawValue;
 use walfeed::encode::avro::{Reader, split_head};
@@ -46,9 +47,7 @@ struct Table {
 
 /// Each value is hashed with the row's first, so that values cannot change places unseen.
 fn digest(first: Option<&str>, value: Option<&str>) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (first, value).hash(&mut hasher);
-    hasher.finish()
+    FixedState::default().hash_one((first, value))
 }
 
 fn add(sums: &mut [u64], digests: impl Iterator<Item = u64>) {
@@ -126,7 +125,7 @@ struct Tally<'a> {
     latest: HashMap<Vec<u8>, Vec<u64>>,
 }
 
-type Object<'a> = HashMap<&'a str, &'a RawValue>;
+type Object<'a> = HashMap<&'a str, &'a RawValue, FixedState>;
 
 impl<'a> Tally<'a> {
     fn new(table: &'a Table, reading: Reading) -> Self {

@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/instance: walfeed
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: walfeed
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   # A pipeline that cannot start must not hold up a node's drain.
@@ -29,7 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/name: walfeed
     app.kubernetes.io/instance: "walfeed"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/managed-by: Helm
 automountServiceAccountToken: false
 
@@ -44,7 +44,7 @@ metadata:
     app.kubernetes.io/instance: walfeed
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: walfeed
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   walfeed.toml: |
     http = "0.0.0.0:9464"
@@ -69,7 +69,7 @@ metadata:
     app.kubernetes.io/instance: walfeed
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: walfeed
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   # Each pod has its own metrics, and one that cannot start has the most to tell.
   clusterIP: None
@@ -92,7 +92,7 @@ metadata:
     app.kubernetes.io/instance: walfeed
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: walfeed
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   strategy:
@@ -111,7 +111,7 @@ spec:
         app.kubernetes.io/instance: walfeed
         app.kubernetes.io/managed-by: Helm
         app.kubernetes.io/name: walfeed
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: 28d67e5840277a502da38fad0d5fb7937e32db8a8498dad66dac2ff63cad8110
     spec:

@@ -46,17 +46,17 @@ impl<C: ProducerContext<DeliveryOpaque = usize>> Sender<C> {
             Value { mem: Memory { ptr: ptr as *mut c_void, size } }
         };
         let headers = copy_headers(record.headers);
+        let part = |vtype, u| sys::rd_kafka_vu_t { vtype, u };
         let parts = [
-            (Part::RD_KAFKA_VTYPE_RKT, Value { rkt: topic.as_ptr() }),
-            (Part::RD_KAFKA_VTYPE_PARTITION, Value { i32_: record.partition as i32 }),
-            (Part::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: sys::RD_KAFKA_MSG_F_COPY }),
-            (Part::RD_KAFKA_VTYPE_KEY, memory(record.key)),
-            (Part::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
-            (Part::RD_KAFKA_VTYPE_TIMESTAMP, Value { i64_: record.timestamp.unwrap_or(0) }),
-            (Part::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: ptr::without_provenance_mut(opaque) }),
-            (Part::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
-        ]
-        .map(|(vtype, u)| sys::rd_kafka_vu_t { vtype, u });
+            part(Part::RD_KAFKA_VTYPE_RKT, Value { rkt: topic.as_ptr() }),
+            part(Part::RD_KAFKA_VTYPE_PARTITION, Value { i32_: record.partition as i32 }),
+            part(Part::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: sys::RD_KAFKA_MSG_F_COPY }),
+            part(Part::RD_KAFKA_VTYPE_KEY, memory(record.key)),
+            part(Part::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
+            part(Part::RD_KAFKA_VTYPE_TIMESTAMP, Value { i64_: record.timestamp.unwrap_or(0) }),
+            part(Part::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: ptr::without_provenance_mut(opaque) }),
+            part(Part::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
+        ];
         // SAFETY: the client and the handle are live, and each part holds what its type says. With
         // F_COPY both buffers are only read, and only during the call. The opaque is never
         // dereferenced: the wrapper turns it back into a `usize`. The headers pass to librdkafka,
