@@ -158,6 +158,7 @@ pub struct Publication {
 #[derive(Debug, Clone, Deserialize)]
 pub struct Listing {
     pub oid: u32,
-    pub row_filter: Option<String>,
+    /// The filter's text is not read with the catalog, as that waits for a lock on the table.
+    pub filters_rows: bool,
     pub columns: Option<Vec<i16>>,
 }

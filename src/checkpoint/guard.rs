@@ -6,6 +6,8 @@
 //! It does give the columns in their order, in which a column can only ever move up, by one for each
 //! column before it that is dropped. A name that is out of its place puts the column in doubt.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::change::catalog::Attribute;
@@ -15,6 +17,9 @@ use crate::shape::{Mask, Target};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Guard {
     pub table: TableName,
+    /// The other tables whose sections it has its masks from.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub relatives: BTreeSet<TableName>,
     /// The OIDs of the tables that hold its rows.
     pub leaves: Vec<u32>,
     /// The fingerprint of the hash key, if a column is hashed.
@@ -95,6 +100,7 @@ impl Guard {
         shapes.drain(..shapes.iter().rposition(|shape| shape.from < confirmed).unwrap_or(0));
         let guard = Guard {
             table: target.name.clone(),
+            relatives: target.relatives.clone(),
             leaves: target.leaves.clone(),
             hash_key: None,
             shapes,
@@ -232,7 +238,8 @@ mod tests {
             Shape { from: Lsn(10), columns: live.map(column).collect() }
         };
         let (table, shapes) = (TableName::new("public", "t"), shapes.iter().map(shape).collect());
-        Guard { table, leaves: Vec::new(), hash_key: None, shapes, doubts_until: None }
+        let (relatives, leaves, hash_key, doubts_until) = Default::default();
+        Guard { table, relatives, leaves, hash_key, shapes, doubts_until }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::state::{Entry, State};
 use crate::change::catalog::{Catalog, Table};
 use crate::change::{Lsn, Relation, TableName};
 use crate::error::{Error, Result};
-use crate::shape::{Mask, Masks, Rules, Scope, TableOptions, check_key};
+use crate::shape::{Mask, Masks, Outbox, Rules, Scope, TableOptions, check_key};
 
 type Today<'a> = (&'a Rules, &'a Catalog, &'a Scope);
 
@@ -34,7 +34,8 @@ impl Guards {
         self.all.iter().try_for_each(|(oid, guard)| check_kept(today, *oid, guard))?;
         self.check_sections(today)?;
         for target in scope.targets.values() {
-            for column in &target.key {
+            let outbox = rules.outbox(&target.name);
+            for column in outbox.map_or(&target.key[..], Outbox::key_columns) {
                 check_key(rules, (&target.name, column), target.masks.of(column).as_ref())?;
             }
         }
@@ -146,7 +147,8 @@ fn check_kept((rules, catalog, scope): Today<'_>, oid: u32, guard: &Guard) -> Re
         let (Some(target), Some(details)) = (scope.targets.get(&head.oid), &head.details) else {
             continue;
         };
-        let then = Masks::with(target.masks.clone(), &rules.tables, [&guard.table]);
+        let names = iter::once(&guard.table).chain(&guard.relatives);
+        let then = Masks::with(target.masks.clone(), &rules.tables, names);
         for was in guard.columns().iter().filter(|column| column.mask.is_some()) {
             let now = details.columns.iter().find(|now| match head.oid == oid {
                 true => now.number == was.number,
@@ -155,12 +157,14 @@ fn check_kept((rules, catalog, scope): Today<'_>, oid: u32, guard: &Guard) -> Re
             let (Some(now), Some(mask)) = (now, then.of(&was.name)) else { continue };
             if !mask.is_met_by(target.masks.of(&now.name).as_ref()) {
                 let (old, new, done) = (&guard.table, &target.name, mask.participle());
-                return Err(Error::operator(format!(
-                    "column {} of table {old} is {done}, but has become column {} of table {new}, \
-                     which is not",
-                    was.name, now.name
-                ))
-                .with_fix(format!(
+                let change = match (old, &was.name) == (new, &now.name) {
+                    true => "by the section of a partition or parent that it no longer has".into(),
+                    false => {
+                        format!("but has become column {} of table {new}, which is not", now.name)
+                    }
+                };
+                let cause = format!("column {} of table {old} is {done}, {change}", was.name);
+                return Err(Error::operator(cause).with_fix(format!(
                     "undo that, or have {} {done} under [table.\"{new}\"] and restart",
                     now.name
                 )));

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::shape::modes::Debezium;
 use crate::shape::{
     Case, Encoding, Feed, Format, Output, Patterns, Prefixes, Rules, Sections, Shape, TopicPattern,
+    is_pattern,
 };
 
 impl Settings {
@@ -48,7 +49,24 @@ impl Settings {
             tables,
         };
         self.check_outboxes(&rules)?;
+        self.check_routes(&rules.output)?;
         Ok(rules)
+    }
+
+    /// Holds the routes against the topics that belong to no table.
+    fn check_routes(&self, output: &Output) -> Result<()> {
+        let mut fixed: Vec<String> = output.trail_topics().collect();
+        let messages = (!self.message_prefixes.is_empty()).then(|| output.message_topic());
+        let others = messages.into_iter().chain(output.heartbeat_topic());
+        fixed.extend(others.map(|name| output.routed(name)));
+        for (_, outbox) in self.message_outboxes() {
+            let name = outbox.message_topic(output);
+            if let Some((cause, fix)) = output.route_misfit(&name, Some(outbox)) {
+                return Err(Error::usage(cause).with_fix(fix));
+            }
+            fixed.extend((!is_pattern(&name)).then(|| output.routed(name)));
+        }
+        fixed.into_iter().try_for_each(|name| topic("after any routes, the topic", name).map(drop))
     }
 
     fn check_sections(&self, output: &Output, tables: &Sections) -> Result<()> {

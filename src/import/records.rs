@@ -28,6 +28,8 @@ pub struct Streams {
     pub tombstones: bool,
     /// The prefixes of the logical messages, if a list names each.
     pub prefixes: Option<Vec<String>>,
+    /// The setting that asks for logical messages. Without one, the database may well emit none.
+    pub message_list: Option<String>,
     /// The topics of heartbeats and transactions, with the setting that asks for each.
     pub others: Vec<(&'static str, String)>,
 }
@@ -42,10 +44,12 @@ impl Import {
             self.file.put(&["table", "*.*"], "skip_unchanged", true);
         }
         let others = [self.heartbeats(prefix), self.transactions(prefix)];
+        let (message_list, prefixes) = self.messages().unzip();
         Streams {
             operations: self.operations(),
             tombstones: self.flag("tombstones.on.delete") != Some(false),
-            prefixes: self.messages(),
+            prefixes: prefixes.filter(|all| all.iter().all(|glob| is_literal(glob))),
+            message_list,
             others: others.into_iter().flatten().collect(),
         }
     }
@@ -91,14 +95,16 @@ impl Import {
         kept.map(|(_, operation)| *operation).collect()
     }
 
-    fn messages(&mut self) -> Option<Vec<String>> {
-        let [included, excluded] =
-            ["include", "exclude"].map(|way| self.filter("message.prefix", way).1.map(pruned));
+    /// Returns the include list, if there is one, after its setting's name.
+    fn messages(&mut self) -> Option<(String, Vec<String>)> {
+        let [(name, included), (_, excluded)] =
+            ["include", "exclude"].map(|way| self.filter("message.prefix", way));
+        let [included, excluded] = [included, excluded].map(|globs| globs.map(pruned));
         self.file.set("message_prefixes", included.clone().unwrap_or(vec!["*".into()]));
         if let Some(excluded) = excluded {
             self.file.set("exclude_message_prefixes", excluded);
         }
-        included.filter(|all| all.iter().all(|glob| is_literal(glob)))
+        Some((name, included?))
     }
 
     fn heartbeats(&mut self, prefix: &str) -> Option<(&'static str, String)> {

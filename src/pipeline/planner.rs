@@ -13,6 +13,9 @@ use crate::postgres::{self, types::Types};
 use crate::shape::{Feed, Guarding, Known, Plan, Rules, Scope, Target};
 use crate::source::table_plan;
 
+/// How long the catalog is left alone, at least and at most, before a read for the masks' sake.
+const REST: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
+
 pub struct Planner<'a> {
     pub sql: &'a Sql,
     pub rules: &'a Rules,
@@ -25,7 +28,10 @@ pub struct Planner<'a> {
     /// The generation that the guards have followed.
     guarded: Option<u64>,
     plans_expire: Option<Lsn>,
+    /// A change has waited for the catalog, as each of a steady stream may. They must not hold a batch open.
+    pub has_waited: bool,
     read_at: Instant,
+    rest: Duration,
     types: Types,
     timeout: Duration,
 }
@@ -49,7 +55,9 @@ impl<'a> Planner<'a> {
             guards: Guards::default(),
             guarded: None,
             plans_expire: None,
+            has_waited: false,
             read_at,
+            rest: REST.0,
             types,
             timeout,
         };
@@ -60,6 +68,7 @@ impl<'a> Planner<'a> {
     pub async fn refresh(&mut self) -> Result<()> {
         let began = Instant::now();
         let catalog = postgres::catalog::read(self.sql, self.rules, self.publications).await?;
+        self.rest = (began.elapsed() * 5).clamp(REST.0, REST.1);
         self.accept(catalog, began);
         Ok(())
     }
@@ -132,16 +141,34 @@ impl<'a> Planner<'a> {
             u64::from(self.plans_expire.take_if(|position| commit >= *position).is_some());
     }
 
-    /// None if the table is not published.
-    pub async fn plan(
+    /// Whether DDL up to this transaction may have moved protected data without the guards' knowing.
+    #[inline]
+    pub fn could_leak(&self, transaction: &Transaction) -> bool {
+        !self.guards.all.is_empty() && !self.catalog.includes(transaction)
+    }
+
+    /// Has the guards follow a catalog that includes the transaction. That serves every transaction
+    /// that commits during the rest too, so the rest delays changes and does not limit their rate.
+    pub async fn look_past(
         &mut self,
         relation: &Relation,
         transaction: &Transaction,
-        records: &BTreeMap<u32, TableRecord>,
-    ) -> Result<Option<Plan>> {
+    ) -> Result<()> {
+        tokio::time::sleep(self.rest.saturating_sub(self.read_at.elapsed())).await;
+        self.has_waited = true;
+        self.refresh_while(|_| true, relation, transaction).await
+    }
+
+    /// Reads the catalog until it includes the transaction, or `is_needed` no longer holds.
+    async fn refresh_while(
+        &mut self,
+        is_needed: impl Fn(&Self) -> bool,
+        relation: &Relation,
+        transaction: &Transaction,
+    ) -> Result<()> {
         let began = Instant::now();
         self.guard()?;
-        while self.is_news(relation) && !self.catalog.includes(transaction) {
+        while is_needed(self) && !self.catalog.includes(transaction) {
             if began.elapsed() > self.timeout {
                 let cause = format!(
                     "transaction {} has changed table {}, but is not visible yet",
@@ -154,7 +181,17 @@ impl<'a> Planner<'a> {
             tokio::time::sleep(began.elapsed()).await;
             self.refresh().await?;
         }
-        self.guard()?;
+        self.guard()
+    }
+
+    /// None if the table is not published.
+    pub async fn plan(
+        &mut self,
+        relation: &Relation,
+        transaction: &Transaction,
+        records: &BTreeMap<u32, TableRecord>,
+    ) -> Result<Option<Plan>> {
+        self.refresh_while(|planner| planner.is_news(relation), relation, transaction).await?;
         let known = know((self.rules, &self.catalog, &self.scope), relation, records);
         let Some(mut known) = known.or_else(|| {
             let (known, until) =

@@ -188,6 +188,11 @@ impl<'a, R: AsRef<Plan>, S: AsMut<Sequencer>> Translator<'a, R, S> {
             }
         };
         let Some(mut route) = self.route(relation, change.lsn, sink).await? else { return Ok(()) };
+        if self.stream.as_mut().take_suspicion() && self.planner.could_leak(&self.transaction) {
+            Box::pin(self.planner.look_past(relation, &self.transaction)).await?;
+            let Some(now) = self.route(relation, change.lsn, sink).await? else { return Ok(()) };
+            route = now;
+        }
         let plan = (*route).as_ref();
         let declares = plan.output.publishes_declarations();
         let (relation, prepared) = match decoded {

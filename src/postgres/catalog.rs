@@ -59,10 +59,10 @@ const DETAILS: &str = "
     WHERE c.oid IN (SELECT unnest($1::oid[]))";
 
 fn publications_query(version: u32) -> String {
-    let (row_filter, columns, schemas) = match version {
-        ..15 => ("NULL", "NULL", "NULL"),
+    let (filters_rows, columns, schemas) = match version {
+        ..15 => ("false", "NULL", "NULL"),
         _ => (
-            "pg_get_expr(prqual, prrelid)",
+            "prqual IS NOT NULL",
             "prattrs::int2[]",
             "(SELECT json_object_agg(pnnspid, oid::int8) FROM pg_publication_namespace WHERE pnpubid = p.oid)",
         ),
@@ -75,7 +75,7 @@ fn publications_query(version: u32) -> String {
             'complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate,
             'owned', pg_has_role(pubowner, 'USAGE'), 'via_root', pubviaroot, 'generated_columns', {generated},
             'tables', coalesce((SELECT json_object_agg(prrelid, json_build_object(
-                                    'oid', oid::int8, 'row_filter', {row_filter}, 'columns', {columns}))
+                                    'oid', oid::int8, 'filters_rows', {filters_rows}, 'columns', {columns}))
                                 FROM pg_publication_rel WHERE prpubid = p.oid), '{{}}'),
             'schemas', coalesce({schemas}, '{{}}'::json))::text
          FROM pg_publication p WHERE pubname = ANY ($1::text[]) ORDER BY array_position($1, pubname::text)"

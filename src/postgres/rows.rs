@@ -45,7 +45,7 @@ pub struct Read {
     /// Some of its columns are masked.
     protected: bool,
     from: String,
-    row_filter: Option<String>,
+    row_filters: Vec<u32>,
     condition: Option<String>,
 }
 
@@ -66,16 +66,14 @@ impl Read {
         }
         // A table's heirs are tables of their own.
         let only = if table.kind == TableKind::Partitioned { "" } else { "ONLY " };
-        let (from, row_filter) =
-            (format!("{only}{}", target.name.sql()), target.row_filter.clone());
         Self {
             oid: target.oid,
             name: target.name.clone(),
             columns,
             order,
             protected: !target.masks.is_empty(),
-            from,
-            row_filter,
+            from: format!("{only}{}", target.name.sql()),
+            row_filters: target.row_filters.clone(),
             condition: None,
         }
     }
@@ -104,13 +102,18 @@ impl Read {
         self.order.iter().map(|&index| self.columns[index].name.clone()).collect()
     }
 
-    fn select(&self, list: &str, after: Option<&[String]>, until: Option<&[String]>) -> String {
+    fn select(
+        &self,
+        (list, filter): (&str, Option<&str>),
+        after: Option<&[String]>,
+        until: Option<&[String]>,
+    ) -> String {
         let key = identifiers(self.order_names().iter());
         let mut conditions = vec!["true".to_owned()];
         conditions.extend(after.map(|values| format!("({key}) > {}", literals(values))));
         conditions.extend(until.map(|values| format!("({key}) <= {}", literals(values))));
         conditions.extend(
-            [&self.row_filter, &self.condition]
+            [filter, self.condition.as_deref()]
                 .into_iter()
                 .flatten()
                 .map(|text| format!("({text}\n)")),
@@ -180,9 +183,22 @@ impl Reader {
         if let Some(condition) = &read.condition {
             // What parses both bare and in parentheses is one expression, and cannot escape them.
             self.sql.prepare(&format!("SELECT FROM {} WHERE {condition}\n", read.from)).await?;
-            self.sql.prepare(&read.select("", None, None)).await?;
+            self.sql.prepare(&read.select(("", None), None, None)).await?;
         }
         Ok(())
+    }
+
+    /// The rows that the publications carry, as SQL. None if that is all of them.
+    async fn row_filter(&self, read: &Read) -> Result<Option<String>> {
+        if read.row_filters.is_empty() {
+            return Ok(None);
+        }
+        let query = "SELECT pg_get_expr(prqual, prrelid) FROM unnest($1) listed (oid) \
+                     LEFT JOIN pg_publication_rel USING (oid)";
+        let rows = self.sql.query_typed(query, &[(&read.row_filters, Type::OID_ARRAY)]).await?;
+        let all: Option<Vec<&str>> = rows.iter().map(|row| row.get(0)).collect();
+        let all = all.ok_or_else(|| Error::transient("its publication was altered meanwhile"))?;
+        Ok(Some(format!("({})", all.join(") OR ("))))
     }
 
     pub async fn unlock(&self) -> Result<()> {
@@ -202,17 +218,18 @@ impl Reader {
         if read.order.is_empty() {
             return Ok(None);
         }
-        let query = |read: &Read| {
+        let filter = self.row_filter(read).await?;
+        let query = |read: &Read, filter: Option<&str>| {
             format!(
                 "{} OFFSET {} LIMIT 1",
-                read.select(&identifiers(read.order_names().iter()), after, None),
+                read.select((&identifiers(read.order_names().iter()), filter), after, None),
                 rows - 1
             )
         };
         let mut answer = None;
-        if !*sparse && (read.condition.is_some() || read.row_filter.is_some()) {
-            let limited =
-                format!("SAVEPOINT search; SET LOCAL statement_timeout = '2s'; {}", query(read));
+        if !*sparse && (read.condition.is_some() || filter.is_some()) {
+            let search = query(read, filter.as_deref());
+            let limited = format!("SAVEPOINT search; SET LOCAL statement_timeout = '2s'; {search}");
             match self.sql.simple_query(&limited).await.map_err(Error::from) {
                 Err(error) if error.sqlstate() == Some("57014") => *sparse = true,
                 messages => answer = Some(messages?),
@@ -222,13 +239,8 @@ impl Reader {
         let messages = match answer {
             Some(messages) => messages,
             None => {
-                self.sql
-                    .simple_query(&query(&Read {
-                        condition: None,
-                        row_filter: None,
-                        ..read.clone()
-                    }))
-                    .await?
+                let all = Read { condition: None, ..read.clone() };
+                self.sql.simple_query(&query(&all, None)).await?
             }
         };
         for message in messages {
@@ -247,10 +259,9 @@ impl Reader {
         after: Option<&[String]>,
         until: Option<&[String]>,
     ) -> Result<CopyOutStream> {
-        Ok(self
-            .sql
-            .copy_out(&format!("COPY ({}) TO STDOUT", read.select(&read.list(), after, until)))
-            .await?)
+        let filter = self.row_filter(read).await?;
+        let select = read.select((&read.list(), filter.as_deref()), after, until);
+        Ok(self.sql.copy_out(&format!("COPY ({select}) TO STDOUT")).await?)
     }
 }
 

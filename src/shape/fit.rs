@@ -7,6 +7,7 @@ use super::output::{Encoding, Format, Output};
 use super::pattern::TopicPattern;
 use super::rules::{Feed, Rules};
 use super::scope::Target;
+use super::topic::is_pattern;
 use crate::change::TableName;
 use crate::error::Error;
 
@@ -112,10 +113,14 @@ pub(super) fn topic_misfit(rules: &Rules, target: &Target) -> Option<Misfit> {
     let (table, topic) = (&target.name, rules.topic(&target.name));
     let pattern = TopicPattern::new(&topic);
     let fix = format!("set another topic under [table.\"{table}\"]");
-    if !pattern.is_valid() {
+    let unrouted = rules.unrouted_topic(table);
+    if !pattern.is_valid() || is_pattern(&topic) && !is_pattern(&unrouted) {
         let cause =
             format!("table {table} would go to topic {topic:?}, which Kafka does not allow");
         return Some((cause, format!("{fix}, or check [[topics.routes]]")));
+    }
+    if let Some(misfit) = rules.output.route_misfit(&unrouted, rules.outbox(table)) {
+        return Some(misfit);
     }
     pattern.columns().find_map(|name| {
         if target.columns.iter().any(|column| column.name == name) {

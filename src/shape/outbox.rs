@@ -166,6 +166,11 @@ impl Outbox {
         self.topic.replace("{prefix}", &output.topic_prefix)
     }
 
+    /// The column that keys its records, if one does. The table's own key plays no part.
+    pub fn key_columns(&self) -> &[String] {
+        if self.key.is_empty() { &[] } else { std::slice::from_ref(&self.key) }
+    }
+
     pub fn may_lack(&self, field: &Field) -> bool {
         self.allow_missing && matches!(field.role, Role::Header | Role::Envelope | Role::Partition)
     }

@@ -48,7 +48,7 @@ impl TopicPattern {
         MAX_LENGTH.saturating_sub(self.filled("").len()) / self.columns().count().max(1)
     }
 
-    fn filled(&self, value: &str) -> String {
+    pub(super) fn filled(&self, value: &str) -> String {
         let pieces = self.0.iter().map(|piece| match piece {
             Piece::Text(text) => text,
             Piece::Column(_) => value,

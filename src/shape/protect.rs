@@ -50,7 +50,13 @@ impl Plan {
             }
         }
         self.published.retain(|&index| self.masks[index] != Some(Mask::Exclude));
-        self.key.iter().try_for_each(|&index| {
+        let mut key = self.key.clone();
+        if let Some(outbox) = &self.options.outbox {
+            let is_key = |index: &usize| outbox.key_columns().contains(&self.columns[*index].name);
+            key = self.published.iter().copied().filter(is_key).collect();
+            self.key.retain(|&index| self.masks[index] != Some(Mask::Exclude));
+        }
+        key.into_iter().try_for_each(|index| {
             check_key(rules, (&self.table, &self.columns[index].name), self.masks[index].as_ref())
                 .map_err(|error| error.with_kind(Kind::Poison))
         })
@@ -114,7 +120,8 @@ pub fn check_key(
     (table, column): (&TableName, &str),
     mask: Option<&Mask>,
 ) -> Result<()> {
-    let other = format!("set key under [table.\"{table}\"] to other columns");
+    let outbox = rules.outbox(table).map_or("", |_| ".outbox");
+    let other = format!("set key under [table.\"{table}\"{outbox}] to other columns");
     let (cause, fix) = match mask.filter(|_| !rules.lenient) {
         Some(Mask::Hash) if rules.hash_key.as_ref().is_some_and(|key| key.is_debeziums()) => (
             "has one of Debezium's hashes, which may be cut short, and which it leaves out of keys"
@@ -130,7 +137,9 @@ pub fn check_key(
     Err(Error::operator(format!("the key column {column} of table {table} {cause}")).with_fix(fix))
 }
 
+/// The default goes too: it is a value of the column, and schemas would show it.
 fn make_text(column: &mut PlannedColumn) {
+    column.declared.default = None;
     if !CHARACTER_TYPES.contains(&column.declared.sql_type.oid) {
         let sql_type = SqlType { oid: TEXT, name: "text".into(), ..SqlType::default() };
         let not_null = column.declared.not_null;

@@ -3,7 +3,10 @@
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::output::Output;
+use super::fit::Misfit;
+use super::outbox::Outbox;
+use super::output::{Encoding, Format, Output};
+use super::pattern::TopicPattern;
 
 /// Replaces a name that a regular expression matches as a whole.
 #[derive(Debug, Clone)]
@@ -140,6 +143,36 @@ impl Output {
 
     pub fn routed(&self, topic: String) -> String {
         self.hops(&topic).pop().map_or(topic, |hop| hop.topic)
+    }
+
+    /// Whether a route changes the keys or the schemas on this topic, which must then be a fixed one.
+    pub fn reshapes(&self, topic: &str) -> bool {
+        let has_names = self.format == Format::Debezium
+            && [self.encoding, self.key_encoding] != [Encoding::Json; 2];
+        let hops = self.hops(topic);
+        hops.iter().any(|hop| hop.key_field.is_some() || hop.renames_schemas && has_names)
+    }
+
+    /// A route that [reshapes](Self::reshapes) a topic which rows can make of `pattern`. No list has
+    /// all their values, so it tries a letter, a digit and the words of the routes' own expressions.
+    pub fn route_misfit(&self, pattern: &str, outbox: Option<&Outbox>) -> Option<Misfit> {
+        super::is_pattern(pattern).then_some(())?;
+        let own = outbox.and_then(|outbox| outbox.route.as_ref()?.rewrite().ok());
+        let expressions = self.routes.iter().map(|route| &route.settings.from);
+        let words = expressions.flat_map(|from| from.split(|c| !super::topic::is_plain(c)));
+        let values = words.chain(["x", ""]).flat_map(|word| [word.into(), format!("{word}1")]);
+        let name = values
+            .filter(|value: &String| !value.is_empty())
+            .map(|value| TopicPattern::new(pattern).filled(&value))
+            .map(|name| own.as_ref().and_then(|route| route.apply(&name)).unwrap_or(name))
+            .find(|name| self.reshapes(name))?;
+        Some((
+            format!(
+                "a route with key_field or rename_schemas matches {name}, which rows can make of \
+                 {pattern}, and only a fixed topic can take those"
+            ),
+            "narrow the route's from, or leave those settings out".into(),
+        ))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Applies the rules to today's catalog: the tables to publish, and those that cannot be.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::fit::{key_misfit, outbox_misfit, routing_columns, topic_misfit};
 use super::mask::Masks;
@@ -25,8 +25,10 @@ pub struct Target {
     pub columns: Vec<Attribute>,
     /// Those of its own name, of the tables above it, and of its partitions.
     pub masks: Masks,
-    /// The rows that it carries, as SQL.
-    pub row_filter: Option<String>,
+    /// The tables above it, and its partitions, that add a section to those of its own name.
+    pub relatives: BTreeSet<TableName>,
+    /// The OIDs of the listings of which a row must pass one's filter. Empty if it carries all rows.
+    pub row_filters: Vec<u32>,
     /// The tables that hold its rows: its partitions, or itself.
     pub leaves: Vec<u32>,
     /// Those of them whose replica identity is FULL.
@@ -173,8 +175,15 @@ fn target(
         found.map_or(name, |index| &details.columns[index].name).clone()
     };
     // A row is sent if any of the publications wants it.
-    let filters: Option<Vec<_>> = routes.iter().map(|route| route.1?.row_filter.clone()).collect();
+    let filters: Option<Vec<_>> =
+        routes.iter().map(|route| route.1.filter(|it| it.filters_rows).map(|it| it.oid)).collect();
     let family = leaves.iter().chain([&table]).flat_map(|member| catalog.lineage(member));
+    let family: Vec<&TableName> = family.map(|member| &member.name).collect();
+    let own: Vec<_> = rules.tables.matching(&table.name).map(std::ptr::from_ref).collect();
+    let adds_rules = |name: &&TableName| {
+        let mut sections = rules.tables.matching(name).filter(|section| section.protects());
+        sections.any(|section| !own.contains(&std::ptr::from_ref(section)))
+    };
     let outbox = rules.outbox(&table.name).is_some();
     Target {
         oid: table.oid,
@@ -184,10 +193,9 @@ fn target(
             || outbox && rules.feed != Feed::Publications && lacks_identity(leaves),
         outbox,
         columns: details.columns.iter().filter(carries).cloned().collect(),
-        masks: Masks::default().with(&rules.tables, family.map(|member| &member.name)),
-        row_filter: filters
-            .filter(|all| !all.is_empty())
-            .map(|all| format!("({})", all.join(") OR ("))),
+        masks: Masks::default().with(&rules.tables, family.iter().copied()),
+        relatives: family.into_iter().filter(adds_rules).cloned().collect(),
+        row_filters: filters.unwrap_or_default(),
         leaves: leaves.iter().map(|leaf| leaf.oid).collect(),
         full_leaves: leaves.iter().filter(is_full).map(|leaf| leaf.oid).collect(),
         memberships: match rules.feed {
@@ -207,7 +215,7 @@ fn lacks_identity(leaves: &[&Table]) -> bool {
 fn sufficient(routes: Vec<(&Publication, Option<&Listing>, String)>) -> Vec<String> {
     let (mut whole, mut partial) = (Vec::new(), Vec::new());
     for (publication, listing, token) in routes {
-        match publication.complete && listing.is_none_or(|listing| listing.row_filter.is_none()) {
+        match publication.complete && listing.is_none_or(|listing| !listing.filters_rows) {
             true => whole.push(token),
             false => partial.push(token),
         }

@@ -83,12 +83,22 @@ pub struct Sequencer {
     position: Lsn,
     scratch: Scratch,
     spooled: u64,
+    /// A description has come since the last call of [`Self::take_suspicion`].
+    described: bool,
 }
 
 impl Sequencer {
     pub fn new(plugin: Plugin, start: Lsn, scratch: Scratch) -> Self {
         let (decoder, waiting) = (Decoder::new(plugin), HashMap::new());
-        Self { decoder, state: State::Between, waiting, position: start, scratch, spooled: 0 }
+        let (state, position) = (State::Between, start);
+        Self { decoder, state, waiting, position, scratch, spooled: 0, described: false }
+    }
+
+    /// Whether a table may have been altered since the last call, even if it looks the same.
+    /// `pgoutput` describes a table again after any DDL, and `test_decoding` gives no sign.
+    #[inline]
+    pub fn take_suspicion(&mut self) -> bool {
+        std::mem::take(&mut self.described) || matches!(self.decoder, Decoder::TestDecoding(_))
     }
 
     /// The furthest position that may be confirmed without losing a prepared transaction.
@@ -209,17 +219,18 @@ impl Sequencer {
         if self.decoder.is_change(&bytes) {
             return Ok(Some(Step::Change(Encoded { lsn, bytes })));
         }
-        Ok(match self.current_decoder().decode(lsn, &bytes)? {
-            Content::Origin(name, lsn) => Some(Step::Origin(name, lsn)),
-            _ => None,
-        })
+        if let Content::Origin(name, lsn) = self.current_decoder().decode(lsn, &bytes)? {
+            return Ok(Some(Step::Origin(name, lsn)));
+        }
+        self.described = true;
+        Ok(None)
     }
 
     fn spool(&mut self, lsn: Lsn, subxid: Option<u32>, bytes: &[u8]) -> Result<()> {
         let State::Spooling { xid, block, waiting } = &mut self.state else { return Ok(()) };
         // Outside a block, the server takes a description as known from the moment it is sent.
         if !*block && !self.decoder.is_change(bytes) {
-            self.decoder.decode(lsn, bytes)?;
+            self.described |= self.decoder.decode(lsn, bytes)? == Content::Description;
         }
         let rest = &bytes[if subxid.is_some() { 5 } else { 1 }..];
         self.spooled += waiting.spool.push(lsn, subxid.unwrap_or(*xid), [&bytes[..1], rest]);

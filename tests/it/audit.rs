@@ -82,3 +82,20 @@ fn the_recipe_gives_what_its_page_shows() {
     assert_eq!(events[0]["after"]["email"], hashed("ann@example.com"));
     assert_nothing_leaked(&pipeline);
 }
+
+#[test]
+fn a_masked_columns_default_is_in_no_schema_and_no_old_row() {
+    let pipeline = Pipeline::new();
+    pipeline.db.execute(
+        "CREATE TABLE users (id int PRIMARY KEY, pin text NOT NULL DEFAULT 'secret', word text DEFAULT 'secret')",
+    );
+    let config = "format = 'debezium'\nencoding = 'json-with-schema'\nhash_key_file = 'hash.key'
+        table.users = { hash = ['pin'], redact = ['word'] }";
+    catch_up(&pipeline, (config, &[]), 0);
+    pipeline.db.execute("INSERT INTO users VALUES (1); DELETE FROM users");
+
+    catch_up(&pipeline, (config, &[]), 0);
+
+    assert_eq!(pipeline.events("users").len(), 2);
+    assert_nothing_leaked(&pipeline);
+}

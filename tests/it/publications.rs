@@ -123,6 +123,12 @@ fn column_lists_and_row_filters_shape_the_events_and_changing_one_is_a_gap() {
         ]
     );
 
+    // The filter's text cannot be had while this lock is held, and streaming does not need it.
+    let session = pipeline.db.session();
+    session.execute("BEGIN; LOCK TABLE kites");
+    pipeline.catch_up(&flags);
+    session.execute("ROLLBACK");
+
     pipeline.db.execute("ALTER PUBLICATION p SET TABLE kites (id, colour) WHERE (id > 50)");
     pipeline.refuses_to_run(&flags, "the publication was altered");
     pipeline.reset();

@@ -33,7 +33,8 @@ pub fn headers(mut other_key: Node) -> [Header; 2] {
     })
 }
 
-fn print_as_java(source: &mut Source) {
+/// Has a cell written as the header converter would.
+pub fn print_as_java(source: &mut Source) {
     let Source::Cell(CellSource { convert, .. }) = source else { return };
     let as_json = convert.clone();
     *convert = Rc::new(move |cell, Slot { out, syntax, schema }| {

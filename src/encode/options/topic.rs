@@ -103,8 +103,8 @@ fn take(output: &Output, hop: Hop, outline: &mut Outline) {
 /// A name that an event chooses, after the routes.
 fn routed(output: Arc<Output>, name: Node, pattern: String) -> Node {
     renamed(name, move |chosen| {
-        if output.hops(chosen).iter().any(|hop| hop.key_field.is_some()) {
-            let flaw = "makes a topic that a route with key_field matches, which only a fixed topic can take";
+        if output.reshapes(chosen) {
+            let flaw = "makes a topic that a route with key_field or rename_schemas matches, which only a fixed topic can take";
             return Err(BadValue { column: format!("in {pattern}"), flaw });
         }
         Ok(output.routed(chosen.into()))

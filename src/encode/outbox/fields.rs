@@ -32,19 +32,23 @@ pub fn columns(plan: &Plan, outbox: &Outbox, fields: &[Field]) -> Vec<Option<Col
         let converted = (is_debezium && field.role.is_content() && !is_raw)
             .then(|| theirs.field(index, Side::After));
         // Connect spells out a decimal in a header, whatever bytes stand for it elsewhere.
+        let is_header = matches!(field.role, Role::Id | Role::Header);
         let converted = converted.filter(|found| {
-            !matches!(field.role, Role::Id | Role::Header)
-                || !found.as_ref().is_some_and(|(_, node)| is_decimal(&node.schema))
+            !is_header || found.as_ref().and_then(|(_, node)| logical(node)) != Some("Decimal")
         });
         let is_bare = converted.is_none();
-        let (_, node) = converted.unwrap_or_else(|| bare.field(index, Side::After))?;
+        let (_, mut node) = converted.unwrap_or_else(|| bare.field(index, Side::After))?;
+        if is_header && matches!(logical(&node), Some("Date" | "Time" | "Timestamp")) {
+            debezium::print_as_java(&mut node.source);
+        }
         Some(Column { text: Template::new(&node, Syntax::Text), node, bare: is_bare })
     };
     fields.iter().map(column).collect()
 }
 
-fn is_decimal(schema: &Schema) -> bool {
-    schema.name.as_deref() == Some("org.apache.kafka.connect.data.Decimal")
+/// Which of Connect's own logical types it has.
+fn logical(node: &Node) -> Option<&str> {
+    node.schema.name.as_deref()?.strip_prefix("org.apache.kafka.connect.data.")
 }
 
 /// Text and `bytea` as the very bytes that were stored, and the rest as in walfeed's events.

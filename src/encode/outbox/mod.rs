@@ -20,7 +20,7 @@ use super::schema::Datum;
 use super::{debezium, own};
 use crate::error::Result;
 use crate::shape::outbox::Field;
-use crate::shape::{Format, Outbox, Output, Plan};
+use crate::shape::{Format, Losses, Outbox, Output, Plan};
 
 /// Makes the records of one version of an outbox table, or of one message prefix.
 pub struct Router {
@@ -36,6 +36,8 @@ pub struct Router {
     topic: String,
     /// Those that the format gives every record.
     headers: Vec<(String, Part)>,
+    /// Those of its columns, and of the JSON that it expands.
+    pub losses: Losses,
 }
 
 /// What sets an event's document apart from that of other events.
@@ -72,6 +74,7 @@ impl Router {
         Ok(Some(Self {
             headers,
             topic: plan.unrouted_topic.clone(),
+            losses: plan.losses.clone(),
             columns: fields::columns(plan, outbox, &router.fields),
             row_schema: Some(debezium::table_schema(plan, "Value")),
             ..router
@@ -81,6 +84,7 @@ impl Router {
     pub fn of_messages(outbox: &Outbox, output: &Arc<Output>) -> Self {
         let (topic, headers) = (outbox.message_topic(output), vec![own::id_header()]);
         let (fields, outbox, output) = (outbox.fields(), outbox.clone(), output.clone());
-        Self { outbox, output, fields, columns: Vec::new(), row_schema: None, topic, headers }
+        let (columns, row_schema, losses) = Default::default();
+        Self { outbox, output, fields, columns, row_schema, topic, headers, losses }
     }
 }

@@ -115,8 +115,10 @@ impl Router {
     }
 
     fn accept(&self, Expansion { shape, datum, lossy }: Expansion) -> Result<(Shape, Datum), Flaw> {
-        if lossy && !self.output.debezium.allow_loss {
-            return Err(LOSSY);
+        match lossy {
+            true if self.output.debezium.allow_loss => self.losses.count(),
+            true => return Err(LOSSY),
+            false => {}
         }
         Ok((shape, datum))
     }

@@ -19,6 +19,9 @@ use super::tables::Tables;
 const PACKAGES: [&str; 3] =
     ["io.debezium.transforms.", "io.debezium.connector.postgresql.", "org.apache.kafka."];
 
+const UNCONVERTED: &str = "its records would keep the form of `encoding`, which the connector's \
+    converters or transforms change; accept that if nothing reads them";
+
 /// One transform of the chain.
 struct Step<'a> {
     /// `transforms.ALIAS`
@@ -58,7 +61,7 @@ impl Import {
             let route = toml::toml! { from = ".+" to = "rehearsal.$0" };
             self.file.push(&["topics"], "routes", route);
         }
-        lanes.all.iter_mut().for_each(|lane| self.convert(lane, converters));
+        lanes.all.iter_mut().for_each(|lane| self.convert(lane, &streams, converters));
         self.write_lanes(lanes.all);
     }
 
@@ -111,7 +114,12 @@ impl Import {
     }
 
     /// What the converters make of a lane's records, where that is not the pipeline's encoding.
-    fn convert(&mut self, lane: &mut Lane, Converters { key, value }: &Converters) {
+    fn convert(
+        &mut self,
+        lane: &mut Lane,
+        streams: &Streams,
+        Converters { key, value }: &Converters,
+    ) {
         let is_encoded = key.encoding.is_some() && value.encoding.is_some();
         if let Some(outbox) = &mut lane.outbox {
             for (converter, option) in [(key, "key_as"), (value, "payload_as")] {
@@ -139,14 +147,15 @@ impl Import {
             Kind::Messages(_) if lane.content_nulls.is_some() => {
                 self.refuse("transforms", "walfeed decodes a message's content only for the outbox router");
             }
-            Kind::Messages(_) if !is_encoded || lane.is_altered => self.file.note(
-                "If the database emits logical messages, their keys and values are written in `encoding`, \
-                 which the connector's were not.",
-            ),
-            Kind::Other(setting) if !is_encoded || lane.is_altered => {
-                self.refuse(setting, "its records would keep the form of `encoding`, which the connector's converters or transforms change; accept that if nothing reads them");
-            }
-            _ => {}
+            _ if is_encoded && !lane.is_altered => {}
+            Kind::Messages(_) => match &streams.message_list {
+                Some(setting) => self.refuse(setting, UNCONVERTED),
+                None => self.file.note(
+                    "If the database emits logical messages, their keys and values are written in `encoding`, \
+                     which the connector's were not.",
+                ),
+            },
+            Kind::Other(setting) => self.refuse(setting, UNCONVERTED),
         }
     }
 }

@@ -192,6 +192,8 @@ impl<'a, 'o> Flow<'a, 'o> {
                 _ => taken += 32,
             }
             self.reading.translator.take(step, self.outlet).await?;
+            self.outlet.has_waited |=
+                std::mem::take(&mut self.reading.translator.planner.has_waited);
             if is_commit && (one_transaction || self.has_reached(self.reading.provisional_until)) {
                 break;
             }

@@ -77,7 +77,7 @@ pub struct Outlet<'a> {
     pub created: HashSet<String>,
     /// The registry has not given an id, and may not for a while.
     pub lacks_schema: bool,
-    /// A row has waited for its topic. Many such waits in one turn would outlast a Kafka transaction.
+    /// A row has waited for its topic or the catalog. Many such waits in one turn would outlast a Kafka transaction.
     pub has_waited: bool,
     topics: HashMap<String, Rc<Counted>>,
     messages: Rc<[Channel]>,

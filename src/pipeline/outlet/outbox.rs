@@ -94,6 +94,10 @@ impl Outlet<'_> {
     ) -> Result<()> {
         let reading = relay.router.read(&facts)?;
         let facts = Facts { parsed: &reading.parsed, timestamp: reading.timestamp, ..facts };
-        self.publish_counted((&relay.channels(&reading)?, table), facts, reading.partition).await
+        self.publish_counted((&relay.channels(&reading)?, table), facts, reading.partition).await?;
+        if self.attempt.rules.output.debezium.allow_loss {
+            self.uncommitted_losses += relay.router.losses.take();
+        }
+        Ok(())
     }
 }

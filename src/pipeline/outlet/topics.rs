@@ -65,7 +65,10 @@ impl Outlet<'_> {
 
     pub(super) async fn topic(&mut self, name: &str) -> Result<Rc<Counted>> {
         Box::pin(self.prepare(vec![name.into()])).await?;
-        Ok(self.topics[name].clone())
+        self.topics.get(name).cloned().ok_or_else(|| {
+            Error::operator(format!("the topic {name:?} is not a name that Kafka allows"))
+                .with_fix("check [[topics.routes]]")
+        })
     }
 
     /// Compacted topics and consumers' tables go by the key's bytes, so those change only on request.

@@ -144,3 +144,57 @@ fn a_table_or_partition_that_leaves_its_section_stops_the_run() {
     assert_eq!(rows(&both, "pay"), [json!({"id": 1, "note": "a"})]);
     assert_eq!(both.events("folk")[0][3], json!({"id": 1}));
 }
+
+#[test]
+fn a_table_that_loses_the_partition_with_its_rule_stops_the_run() {
+    let mut both = BothPlugins::new();
+    both.db.execute(
+        "CREATE TABLE pay (id int PRIMARY KEY, card text) PARTITION BY LIST (id);
+         CREATE TABLE pay_2020 PARTITION OF pay DEFAULT",
+    );
+    both.configure(&["--table", "pay"], "table.pay_2020.redact = ['card']");
+    both.catch_up();
+    both.db.execute("INSERT INTO pay VALUES (1, 'secret')");
+    both.db.execute("ALTER TABLE pay DETACH PARTITION pay_2020");
+    assert_stops(
+        &both,
+        "column card of table public.pay is redacted, by the section of a partition",
+    );
+
+    both.configure(&["--table", "pay"], "table.pay.redact = ['card']");
+    both.catch_up();
+
+    assert_eq!(rows(&both, "pay"), [json!({"id": 1, "card": "***"})]);
+}
+
+#[test]
+fn a_migration_that_leaves_the_stream_looking_the_same_stops_a_running_pipeline() {
+    for (migration, cause) in [
+        (
+            "ALTER TABLE people DROP note; ALTER TABLE people RENAME ssn TO note;
+             ALTER TABLE people ADD ssn text; UPDATE people SET id = id",
+            "has become column note of table public.people",
+        ),
+        (
+            "ALTER TABLE people RENAME TO tmp; ALTER TABLE pets RENAME TO people;
+             ALTER TABLE tmp RENAME TO pets; UPDATE pets SET id = id",
+            "has become column ssn of table public.pets",
+        ),
+    ] {
+        let mut both = BothPlugins::new();
+        both.db.execute(
+            "CREATE TABLE people (id int PRIMARY KEY, note text, ssn text);
+             CREATE TABLE pets (LIKE people INCLUDING ALL)",
+        );
+        both.configure(&[], "table.people.redact = ['ssn']");
+        let running = both.start();
+        both.db
+            .execute("INSERT INTO people VALUES (1, 'a', 'secret'); INSERT INTO pets VALUES (1)");
+        both.wait_for_events("pets", 1);
+
+        both.db.execute(migration);
+
+        running.into_iter().for_each(|mut walfeed| _ = walfeed.wait_for_log(cause));
+        both.pipelines.iter().for_each(assert_nothing_leaked);
+    }
+}

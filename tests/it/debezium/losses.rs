@@ -118,12 +118,16 @@ fn a_column_that_debezium_leaves_out_stops_the_run_until_losses_are_allowed_and_
 }
 
 #[test]
-fn a_large_value_without_a_placeholder_is_not_published_as_null() {
+fn a_large_value_without_a_placeholder_is_published_as_null_only_if_a_reread_follows() {
     let pipeline = started(
         "CREATE TABLE curves (id int PRIMARY KEY, points float8[]); ALTER TABLE curves ALTER points SET STORAGE EXTERNAL",
         "",
     );
-    assert!(command(&pipeline, "check", "").exits_with(0).stdout().contains("is large"));
+    let reread = "[table.curves]\nreread = true";
+    let warns = |modes: &str| {
+        command(&pipeline, "check", modes).exits_with(0).stdout().contains("is large")
+    };
+    assert!(warns("") && !warns(reread) && warns(&format!("{reread}\nkey = []")));
     pipeline.db.execute(
         "INSERT INTO curves VALUES (1, array_fill(1, '{999}')); UPDATE curves SET id = id",
     );
@@ -134,6 +138,25 @@ fn a_large_value_without_a_placeholder_is_not_published_as_null() {
         log.contains("column points is large") && log.contains("REPLICA IDENTITY FULL"),
         "{log}"
     );
+
+    command(&pipeline, CATCH_UP, reread).exits_with(0);
+
+    let events = pipeline.events("curves");
+    let brief =
+        events.iter().map(|event| json!([event["op"], event["after"]["points"].is_array()]));
+    assert_eq!(json!(brief.collect::<Vec<_>>()), json!([["c", true], ["u", false], ["r", true]]));
+    pipeline.db.execute("ALTER TABLE curves ALTER points SET NOT NULL");
+    assert!(warns(reread));
+}
+
+#[test]
+fn a_key_column_that_debezium_leaves_out_is_refused_even_if_losses_are_allowed() {
+    let pipeline = started("CREATE TABLE marks (at pg_lsn PRIMARY KEY)", "");
+    pipeline.db.execute("INSERT INTO marks VALUES ('0/1')");
+
+    assert_eq!(Report::of(command(&pipeline, "check", "allow_loss = true")).failures(), ["values"]);
+    command(&pipeline, CATCH_UP, "allow_loss = true")
+        .fails_with(1, &["column at (type pg_lsn)", "the same key", "unknown_types = true"]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn routed(label: &str, table: &str, (options, top, section): (&str, &str, &str))
     Variant::new(label, &properties, &config)
 }
 
-fn table_variants() -> [Variant; 7] {
+fn table_variants() -> [Variant; 8] {
     let with_schemas = "encoding = 'json-with-schema'";
     let envelope = format!(
         "{SCHEMAS}\n{EXPAND}
@@ -84,6 +84,12 @@ fn table_variants() -> [Variant; 7] {
         transforms.outbox.table.field.event.payload=raw"
     );
     let raw = "key = 'type'\npayload = 'raw'\ntopic = '$NAME.{column:kind}'\nkey_as = 'string'\npayload_as = 'bytes'";
+    let timed = "time.precision.mode=connect
+        transforms.outbox.route.by.field=kind
+        transforms.outbox.table.field.event.key=type
+        transforms.outbox.table.field.event.payload=body
+        transforms.outbox.table.fields.additional.placement=at:header,day:header,hour:header";
+    let times = "key = 'type'\npayload = 'body'\ntopic = '$NAME.{column:kind}'\nheaders = ['at', 'day', 'hour']";
     let in_envelope =
         format!("{EXPAND}\ntransforms.outbox.table.fields.additional.placement=id:envelope:n");
     [
@@ -114,6 +120,7 @@ fn table_variants() -> [Variant; 7] {
         ),
         routed("placed", "rich", (&placed, with_schemas, placing)),
         routed("bytes", "rich", (&bytes, "", raw)),
+        routed("times in headers", "rich", (timed, "debezium.time = 'connect'", times)),
     ]
 }
 
@@ -152,7 +159,7 @@ fn outboxes_give_the_routers_records() {
     db.execute(
         "CREATE TABLE outbox (id int PRIMARY KEY, aggregatetype text NOT NULL, aggregateid text, payload json);
          CREATE TABLE rich (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), kind text, type text, body text, raw bytea,
-             lane int, version int, at timestamp, price numeric(6,2), tags text[])",
+             lane int, version int, at timestamp, price numeric(6,2), tags text[], day date, hour time)",
     );
     let both = Differential::start(&db, table_variants().into_iter().chain(message_variants()));
     for (id, payload) in PAYLOADS.iter().enumerate() {
@@ -168,6 +175,8 @@ fn outboxes_give_the_routers_records() {
             ('orderEvent', 'Blank', E' \t', '', 1, 1, '2021-03-04', -0.05, '{}'),
             ('orderEvent', 'Null', NULL, NULL, 0, 2, '2021-03-05', NULL, NULL),
             ('orderEvent', 'Second', '{"a": 1}', 'raw', 0, 2, '2021-03-06', 0, '{NULL}');
+        INSERT INTO rich (kind, type, body, lane, version, at, day, hour) VALUES
+            ('orderEvent', 'Timed', 'text', 0, 2, '2021-03-07', '2021-03-08', '05:06:07.8');
         DELETE FROM rich"#,
     );
     for (transactional, rest) in [

@@ -90,6 +90,11 @@ fn a_chain_that_has_no_equal_is_refused_by_name() {
                 "transforms=unwrap\ntransforms.unwrap.drop.fields.header.name=gone",
                 "transforms.unwrap.drop.fields.header.name",
             ),
+            ("transforms=key\nmessage.prefix.include.list=note", "message.prefix.include.list"),
+            (
+                "key.converter=STRING\nmessage.prefix.include.list=no.*",
+                "message.prefix.include.list",
+            ),
             ("transforms=route,outbox", "transforms.outbox.type"),
             ("transforms=key,merge", "transforms.merge.type"),
             ("transforms=merge,key", "transforms.key.field"),

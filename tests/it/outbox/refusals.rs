@@ -106,8 +106,30 @@ fn a_setting_that_cannot_apply_is_refused() {
         ("table.outbox.outbox.route = { from = '(', to = 'a' }", 2, "route"),
         ("table.outbox = { flat = true, outbox = {} }", 2, "flat does not apply"),
         ("table.outbox.outbox.headers = ['kind']", 1, "no published column kind"),
+        ("table.outbox = { redact = ['aggregateid'], outbox = {} }", 1, "would get the same key"),
         ("table.kites.outbox = {}", 2, "is not selected"),
     ] {
         catch_up(&pipeline, &format!("tables = ['outbox']\n{setting}")).fails_with(code, &[cause]);
     }
+}
+
+#[test]
+fn an_unused_primary_key_may_be_excluded_and_a_loss_that_is_allowed_is_counted() {
+    let pipeline = Pipeline::new();
+    pipeline.db.execute(TABLE);
+    let config = format!(
+        "tables = ['outbox']\nformat = 'debezium'\ndebezium.allow_loss = true
+        [table.outbox]\nexclude_columns = ['id']\n{SECTION}id = ''\nexpand_json = true"
+    );
+    let mut walfeed = configured(&pipeline, "run", &config).arg(Probe::HTTP).spawn();
+    walfeed.wait_for_log("streaming from");
+
+    pipeline.db.execute(
+        r#"INSERT INTO outbox VALUES (1, 'a', 'k', '{"n": 0.10000000000000000001}'), (2, 'a', 'k', '{"n": 1}')"#,
+    );
+
+    pipeline.kafka.wait_for(&format!("{}.a", pipeline.name), 2);
+    assert_eq!(payloads(&pipeline, "a"), [r#"{"n":0.1}"#, r#"{"n":1}"#]);
+    let probe = Probe::of(&mut walfeed);
+    eventually("the loss is counted", || probe.metric("walfeed_lossy_values_total") == 1);
 }

@@ -22,6 +22,19 @@ fn options_that_contradict_each_other_or_the_format_are_bad_usage() {
         ("topics.routes = [{ from = '(a', to = 'b' }]", "\"(a\" cannot be used"),
         ("topics.routes = [{ from = 'a', to = '$1' }]", "names no group"),
         ("topics.routes = [{ from = 'a', to = 'b', key_to = 'c' }]", "need each other"),
+        (
+            "transactions = true\ntopics.routes = [{ from = '.*', to = '{prefix}.all' }]",
+            "\"{prefix}.all\" is not a name",
+        ),
+        (
+            "message_prefixes = ['*']\ntopics.routes = [{ from = '.*', to = '{column:a}' }]",
+            "\"{column:a}\" is not a name",
+        ),
+        (
+            "format = 'debezium'\nencoding = 'json-with-schema'\nmessage.out.outbox = {}
+            topics.routes = [{ from = '.*[.](eu|us)', to = 'all', rename_schemas = true }]",
+            "rename_schemas matches outbox.event.eu",
+        ),
     ] {
         for command in ["run", "check"] {
             Walfeed::command(&[
@@ -64,8 +77,11 @@ fn options_that_do_not_fit_their_table_are_refused() {
         ("id int PRIMARY KEY", "add_headers = ['lsn:at']", "\"lsn:at\" names nothing"),
         ("id int PRIMARY KEY", "flat = true, add_fields = ['op as id']", "field id twice"),
         ("id int PRIMARY KEY", "topic = 'bad'", "topic \"b d\", which Kafka does not allow"),
+        ("id int PRIMARY KEY", "topic = 'shard{column:id}'", "rename_schemas matches shard1"),
     ];
-    let mut config = "topics.routes = [{ from = 'bad', to = 'b d' }]\n".to_owned();
+    let mut config = "topics.routes = [{ from = 'bad', to = 'b d' },
+        { from = 'shard[0-9]', to = 'all', key_field = 'shard' }]\n"
+        .to_owned();
     for (nth, (columns, options, _)) in cases.iter().enumerate() {
         pipeline.db.execute(&format!("CREATE TABLE t{nth} ({columns})"));
         config += &format!("table.t{nth} = {{ {options} }}\n");

@@ -39,7 +39,9 @@ const NULL_REPLACED: Flaw = loss!(
     "set null_as_default = false to keep nulls"
 );
 const NOT_RESENT: Flaw = "is large and was not sent again, and Debezium has no placeholder for its \
-    type; give the table REPLICA IDENTITY FULL or reread = true, or set allow_loss = true under [debezium] to publish null";
+    type; give the table REPLICA IDENTITY FULL, or a key and reread = true, or set allow_loss = true under [debezium] to publish null";
+const REQUIRED_NOT_RESENT: Flaw = "is large and was not sent again, and Debezium has neither a \
+    placeholder for its type nor a null for its column; give the table REPLICA IDENTITY FULL";
 const NO_FORM: Flaw = "has no form in Debezium's format, and its column cannot be null; \
     choose another mode under [debezium], or leave the column out with exclude_columns";
 
@@ -54,6 +56,8 @@ struct Writer {
     codec: Codec,
     not_null: bool,
     placeholder: Option<Datum>,
+    /// A row that lacks a large value is followed by a whole one.
+    rereads: bool,
     null_as_default: Option<bool>,
     /// None unless the user allows losses.
     allowed: Option<Allowed>,
@@ -76,6 +80,7 @@ impl Writer {
             placeholder: placeholder::of(&column.declared, &codec.schema, modes),
             codec,
             not_null: column.declared.not_null,
+            rereads: plan.options.rereads(plan.output.format) && !plan.key.is_empty(),
             null_as_default: modes.null_as_default,
             allowed: modes.allow_loss.then(|| Allowed {
                 column: format!("{}.{}", plan.table, column.name),
@@ -91,7 +96,11 @@ impl Writer {
         match (cell, &self.placeholder) {
             (Cell::Text(text), _) => self.write_value(text, slot),
             (Cell::Unchanged, Some(placeholder)) => Ok(slot.datum(placeholder)),
-            (Cell::Unchanged, None) => self.lose(NOT_RESENT).and_then(|()| self.write_null(slot)),
+            (Cell::Unchanged, None) => match self.unsent() {
+                Some(REQUIRED_NOT_RESENT) => Err(REQUIRED_NOT_RESENT),
+                Some(flaw) => self.lose(flaw).and_then(|()| self.write_null(slot)),
+                None => self.write_null(slot),
+            },
             // The schema promises a value, so Debezium makes one up for an old row that lacks it.
             (Cell::Absent, _) if self.not_null => {
                 Ok(slot.datum(self.codec.schema.default.as_ref().unwrap_or(&self.codec.zero)))
@@ -119,10 +128,25 @@ impl Writer {
     }
 
     fn write_null(&self, slot: Slot<'_>) -> Result<Written, Flaw> {
-        match &self.codec.schema.default {
-            Some(default) if self.null_as_default != Some(false) => Ok(slot.datum(default)),
-            _ if self.codec.schema.optional => Ok(slot.null()),
-            _ => Err(NO_FORM),
+        match self.null_stand_in() {
+            Some(default) => Ok(slot.datum(default)),
+            None if self.codec.schema.optional => Ok(slot.null()),
+            None => Err(NO_FORM),
+        }
+    }
+
+    fn null_stand_in(&self) -> Option<&Datum> {
+        self.codec.schema.default.as_ref().filter(|_| self.null_as_default != Some(false))
+    }
+
+    /// What is wrong with a large value that was not sent again, if anything is.
+    fn unsent(&self) -> Option<Flaw> {
+        match self.placeholder {
+            Some(_) => None,
+            None if self.codec.schema.optional || self.null_stand_in().is_some() => {
+                (!self.rereads).then_some(NOT_RESENT)
+            }
+            None => Some(REQUIRED_NOT_RESENT),
         }
     }
 
