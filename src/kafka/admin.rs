@@ -1,12 +1,13 @@
 //! Finds, describes and creates topics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{Cluster, Handle, Witness, classify, denied};
 use super::new_topic::TopicSettings;
@@ -154,6 +155,31 @@ impl Admin {
         let found = self
             .ask(move |probe, timeout| probe.fetch_watermarks(&name, partition as i32, timeout));
         found.await.map_err(|error| error.context(format!("cannot find the end of topic {topic}")))
+    }
+
+    /// The end of each partition of those topics that exist, with one request to each broker.
+    pub async fn ends(&self, topics: BTreeSet<String>) -> Result<HashMap<(String, u32), i64>> {
+        let mut existing = self.survey().await?.1;
+        existing.retain(|name, _| topics.contains(name));
+        if existing.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let ask = move |probe: &BaseConsumer<Witness>, timeout| {
+            let mut list = TopicPartitionList::new();
+            for (name, partitions) in &existing {
+                for partition in 0..*partitions {
+                    list.add_partition(name, partition as i32).set_offset(Offset::End)?;
+                }
+            }
+            let (list, mut ends) = (probe.offsets_for_times(list, timeout)?, HashMap::new());
+            for found in list.elements() {
+                found.error()?;
+                let place = (found.topic().to_owned(), found.partition() as u32);
+                ends.extend(found.offset().to_raw().map(|end| (place, end)));
+            }
+            Ok(ends)
+        };
+        self.ask(ask).await.map_err(|error| error.context("cannot find the ends of the topics"))
     }
 
     /// Describes topics, after creating those that are missing.

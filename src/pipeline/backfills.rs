@@ -25,6 +25,8 @@ use crate::source::{Cut, table_plan};
 /// Each round takes a slot and several sessions, so a trickle of small reads is gathered up.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
+/// The tables of one comparison are read at one snapshot, which keeps vacuum from its work.
+const COMPARED_AT_ONCE: usize = 64;
 
 pub struct Backfills<'a> {
     attempt: &'a Attempt<'a>,
@@ -103,7 +105,11 @@ impl<'a> Backfills<'a> {
         if self.round.is_none() {
             if Instant::now() >= self.next_round {
                 self.mend(outlet).await?;
-                Box::pin(self.begin(translator, outlet)).await?;
+                // A comparison and a round each take most of the memory that there is to spend.
+                match self.mending {
+                    Some(_) => self.next_round = Instant::now() + BETWEEN_ROUNDS / 10,
+                    None => Box::pin(self.begin(translator, outlet)).await?,
+                }
                 self.report(outlet);
             }
             return Ok(false);
@@ -207,17 +213,17 @@ impl<'a> Backfills<'a> {
                 continue;
             };
             let read = Read::new(&planner.catalog, target);
-            if read.order.is_empty() {
-                // A table without a key is read whole, which also serves whatever else was asked.
+            if matches!(backfill.rows, Rows::Repair(_)) && !target.key.is_empty() {
+                if !self.leads_repair(&id, &mut backfill, outlet) {
+                    continue;
+                }
+            } else if read.order.is_empty() {
+                // It can only be read whole, which also serves whatever other rows were asked for.
                 backfill.rows = Rows::All;
                 if !whole_tables.insert(target.oid) {
                     outlet.ledger.write(Entry::Backfill(id, None));
                     continue;
                 }
-            } else if matches!(backfill.rows, Rows::Repair(_))
-                && !self.leads_repair(&id, &mut backfill, outlet)
-            {
-                continue;
             }
             if backfill.rows == Rows::All {
                 backfill.expected =
@@ -334,13 +340,14 @@ impl<'a> Backfills<'a> {
             }
         }
         // The comparison learns of the tables from the state topic, so that must be up to date.
-        if self.mending.is_none() && !outlet.ledger.has_pending() {
+        // The first cut cannot wait for it.
+        if self.mending.is_none() && self.first_cut.is_none() && !outlet.ledger.has_pending() {
             let all = &outlet.ledger.state.backfills;
-            // While a table is being read, what is missing from its topic cannot be told.
-            let whole = all
-                .values()
-                .filter(|backfill| backfill.rows == Rows::All && !backfill.is_abandoned());
-            let being_read: HashSet<u32> = whole.map(|backfill| backfill.table).collect();
+            // While a table is being read or repaired, what its topic will lack cannot be told.
+            let reads = all.values().filter(|backfill| {
+                matches!(backfill.rows, Rows::All | Rows::Repair(_)) && !backfill.is_abandoned()
+            });
+            let being_read: HashSet<u32> = reads.map(|backfill| backfill.table).collect();
             let due = all.iter().filter(|(id, backfill)| {
                 backfill.rows == Rows::Compare
                     && self.is_ready(id, backfill)
@@ -352,8 +359,9 @@ impl<'a> Backfills<'a> {
             again.sort_by_key(|(id, _)| self.retries[*id].0);
             again.truncate(1);
             let chosen = if fresh.is_empty() { again } else { fresh };
+            let chosen = chosen.into_iter().take(COMPARED_AT_ONCE);
             let (ids, tables): (Vec<_>, Vec<_>) =
-                chosen.into_iter().map(|(id, backfill)| (id.clone(), backfill.table)).unzip();
+                chosen.map(|(id, backfill)| (id.clone(), backfill.table)).unzip();
             self.mending = (!ids.is_empty()).then(|| Mending::start(self.attempt.job, ids, tables));
         }
         Ok(())

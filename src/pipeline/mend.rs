@@ -6,13 +6,25 @@ use tokio::task::JoinHandle;
 use super::Job;
 use crate::checkpoint::Backfill;
 use crate::error::{Error, Result};
-use crate::verify;
+use crate::verify::{self, Finding, Report};
 
 /// Dropping it ends the comparison.
 pub struct Mending {
     ids: Vec<String>,
     task: JoinHandle<Result<Vec<Backfill>>>,
     _cancel: oneshot::Sender<()>,
+}
+
+fn repairs(report: Report) -> Vec<Backfill> {
+    if let Some(found) = report.findings.get(&Finding::MissingOrUpdated) {
+        let Report { schema, table, topic, .. } = &report;
+        tracing::warn!(
+            "topic {topic} is not mended: it lacks {} rows of table {schema}.{table}, which were \
+             either lost or updated; `walfeed snapshot` publishes the whole table again",
+            found.count
+        );
+    }
+    report.repairs
 }
 
 impl Mending {
@@ -22,7 +34,7 @@ impl Mending {
         let compare = async move || {
             tokio::select! {
                 reports = verify::compare(&job, |oid, _| tables.contains(&oid)) => {
-                    Ok(reports?.into_iter().flat_map(|report| report.repairs).collect())
+                    Ok(reports?.into_iter().flat_map(repairs).collect())
                 }
                 _ = cancelled => Err(Error::transient("the comparison was given up")),
             }

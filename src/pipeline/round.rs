@@ -3,7 +3,8 @@
 //! Rows go out between source transactions, through the same producer, and only once the stream
 //! has passed the cut; `shape::Recent` says why no older row then overwrites a newer change. A
 //! table without a key has nothing to match rows by. For it the stream is held exactly at the
-//! cut, a truncate event voids what its topic had, and the whole table follows.
+//! cut, a truncate event voids what its topic had, and the whole table follows. A table whose key
+//! has no index to read by is treated alike, except that a repair of it needs no truncate.
 
 use std::time::{Duration, Instant};
 
@@ -233,16 +234,17 @@ impl RoundInProgress {
         outlet: &mut Outlet<'_>,
     ) -> Result<()> {
         let task = &mut self.tasks[index];
+        let repair = matches!(task.backfill.rows, Rows::Repair(_));
         if task.route.is_none() {
             let route = Box::pin(outlet.route(task.plan.clone())).await?;
-            if task.is_whole() && !self.first {
+            if task.is_whole() && !self.first && !repair {
                 outlet.truncate(&route, || stamp(position, rows_read)).await?;
+                Box::pin(outlet.warn_of_repeats(&task.plan)).await?;
             }
             task.route = Some(route);
         }
         let Task { route: Some(route), read, backfill, unsaved, .. } = task else { return Ok(()) };
-        let (repair, mut stamp) =
-            (matches!(backfill.rows, Rows::Repair(_)), stamp(position, rows_read));
+        let mut stamp = stamp(position, rows_read);
         // The stream may have overtaken the very last rows.
         let mut last = None;
         for (nth, line) in lines.iter().enumerate().rev().take_while(|_| ending != Ending::Nothing)
@@ -281,9 +283,8 @@ impl RoundInProgress {
         let task = &mut self.tasks[index];
         // What is still suspect has no row, and the stream has not created one since.
         if let (Rows::Repair(_), Some(route)) = (&task.backfill.rows, &task.route) {
-            for key in outlet.recent.suspects.remove(&task.read.oid).unwrap_or_default() {
-                outlet.delete_key(route, &key, &stamp(position, rows_read)).await?;
-            }
+            let keys = outlet.recent.suspects.remove(&task.read.oid).unwrap_or_default();
+            Box::pin(outlet.delete_keys(route, keys, || stamp(position, rows_read))).await?;
         }
         (self.current, task.unsaved, task.route) = (index + 1, None, None);
         Ok(Outcome::Finished((task.id.clone(), task.backfill.clone())))

@@ -8,6 +8,7 @@ use super::sorter::{Fact, Lane, Sorter};
 use super::subject::Subject;
 use crate::change::Lsn;
 use crate::error::Result;
+use crate::shape::Op;
 
 /// `later` holds the commits that the cut does not include.
 pub fn all(subjects: &[Subject], sorter: Sorter, later: Range<Lsn>) -> Result<Vec<Report>> {
@@ -45,7 +46,7 @@ struct Case<'a> {
     later: &'a Range<Lsn>,
     table: Option<Digest>,
     trails: Vec<Trail>,
-    /// For a table without a key: how often the row is in the table, and in the topic.
+    /// How often the key, or the row that has none, is in the table and in the topic.
     counts: (i64, i64),
 }
 
@@ -67,9 +68,7 @@ impl<'a> Case<'a> {
             (self.table, self.counts.0) = (fact.row, self.counts.0 + 1);
             return;
         };
-        let truncates = self.subject.truncates.get(&lane).into_iter().flatten();
-        let latest = truncates.rev().find(|(_, commit)| !self.later.contains(commit));
-        if latest.is_some_and(|(offset, _)| *offset > fact.place.offset) {
+        if self.subject.is_void(lane, fact.place.offset, self.later) {
             return;
         }
         if self.trails.last().is_none_or(|trail| trail.lane != lane) {
@@ -110,13 +109,8 @@ impl<'a> Case<'a> {
         };
         let finding = match finding {
             None => return,
-            // Updates and deletes of an insert-only table are left out on purpose.
-            Some(Finding::Extra | Finding::Differing)
-                if subject.leaves_changes_out()
-                    && self.trails.iter().all(|t| t.commit > Lsn(0)) =>
-            {
-                Finding::InsertOnly
-            }
+            Some(Finding::SharedKey) => Finding::SharedKey,
+            Some(finding) if self.is_on_purpose(finding) => Finding::InsertOnly,
             Some(_) if truncated_since() => Finding::Superseded,
             Some(finding)
                 if subject.being_read && (finding == Finding::Missing || !subject.has_key()) =>
@@ -128,10 +122,24 @@ impl<'a> Case<'a> {
             {
                 Finding::Expired
             }
-            Some(_) if subject.lacks_columns => Finding::Incomplete,
+            Some(_) if subject.lacks_columns(self.later) => Finding::Incomplete,
             Some(finding) => finding,
         };
         tally.count((finding, count), subject, &self.key, room);
+    }
+
+    /// Whether a change that the table does not publish would explain the finding.
+    fn is_on_purpose(&self, finding: Finding) -> bool {
+        let leaves_out = |op| self.subject.leaves_out(op);
+        let explained = match finding {
+            Finding::Differing => leaves_out(Op::Update),
+            // Without a key, the row that an update replaces is extra too.
+            Finding::Extra => {
+                leaves_out(Op::Delete) || !self.subject.has_key() && leaves_out(Op::Update)
+            }
+            _ => false,
+        };
+        explained && self.trails.iter().all(|trail| trail.commit > Lsn(0))
     }
 
     fn finding(&self) -> Option<Finding> {
@@ -142,6 +150,10 @@ impl<'a> Case<'a> {
             return Some(Finding::Misplaced);
         }
         let trail = self.trails.iter().max_by_key(rank);
+        // Its last record may be about any of those rows.
+        if self.counts.0 > 1 && trail.is_some() {
+            return Some(Finding::SharedKey);
+        }
         let finding = match (trail.and_then(|trail| trail.row.as_ref()), &self.table) {
             (None, None) => return None,
             (None, Some(_)) => Finding::Missing,

@@ -2,8 +2,9 @@
 //!
 //! The tables are read at one cut. Once the pipeline has published everything before that cut, the
 //! topics are replayed. An event's id holds its commit's position, so the replay knows which events
-//! the cut includes, and each key's state at the cut can be compared exactly. Both sides go into
-//! one sort on disk as digests of their values, and are judged key by key as they come out.
+//! the cut includes, and each key's state at the cut can be compared exactly. What a topic held
+//! before the cut was taken counts whatever its id, which may be from a history that was rewound.
+//! Both sides go into one sort on disk as digests of their values, and are judged key by key.
 
 mod digest;
 mod event;
@@ -14,13 +15,14 @@ mod selection;
 mod sorter;
 mod subject;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 
 pub use report::{Finding, Report};
+pub use selection::can_compare;
 use sorter::Sorter;
 use subject::Subject;
 
@@ -59,12 +61,14 @@ pub async fn compare(job: &Job, wanted: impl Fn(u32, &TableName) -> bool) -> Res
     let wanted = |oid, name: &TableName| wanted(oid, name) && !state.tables[&oid].outbox;
     let mut subjects = selection::subjects((job, &sql), &state, wanted).await?;
     let mut sorter = Sorter::new(job.settings.scratch());
-    let cut = read_tables(job, &sql, &mut subjects, &mut sorter).await?;
     let admin = Admin::new(&job.cluster)?;
+    let topics = subjects.iter().flat_map(|subject| state.topics_of(&subject.plan.topic));
+    let ends = admin.ends(topics.collect()).await?;
+    let cut = read_tables(job, &sql, &mut subjects, &mut sorter).await?;
     let state = wait_for_pipeline(job, &sql, &admin, cut).await?;
     subjects.iter_mut().try_for_each(|subject| subject.see(&state))?;
     let mut decoder = job.registry.clone().map(Decoder::new);
-    replay_topics((job, &admin), &mut decoder, &mut subjects, &mut sorter).await?;
+    replay_topics((job, &admin), &ends, &mut decoder, &mut subjects, &mut sorter).await?;
     // No genuine event can be from later than this.
     let horizon = server::present(&sql).await?;
     let mut reports = judge::all(&subjects, sorter, cut..horizon)?;
@@ -179,8 +183,10 @@ async fn wait_for_pipeline(
     }
 }
 
+/// `ends` are from before the cut.
 async fn replay_topics(
     (job, admin): (&Job, &Admin),
+    ends: &HashMap<(String, u32), i64>,
     decoder: &mut Option<Decoder>,
     subjects: &mut [Subject],
     sorter: &mut Sorter,
@@ -204,17 +210,27 @@ async fn replay_topics(
     let replay = Replay::new(&job.cluster)?;
     for topic in admin.describe(found).await? {
         let (users, mut json) = (&by_topic[&topic.name], Vec::new());
+        let end = |partition| ends.get(&(topic.name.clone(), partition)).copied().unwrap_or(0);
+        let ends: Vec<i64> = (0..topic.partitions).map(end).collect();
         let each = async |record: Record<'_>, offset| {
+            let is_old = offset < ends[record.partition as usize];
             let value = match record.value {
                 Some(value) => Some(as_json(decoder, value, &mut json).await?),
                 None => None,
             };
             users.iter().try_for_each(|&(index, nth)| {
-                subjects[index].add_record(Record { value, ..record }, (nth, offset), sorter)
+                subjects[index].add_record(
+                    Record { value, ..record },
+                    (nth, offset, is_old),
+                    sorter,
+                )
             })
         };
         let trimmed = replay.topic(admin, &topic, each).await?;
-        users.iter().for_each(|(index, _)| subjects[*index].trimmed |= trimmed);
+        for (index, _) in users {
+            subjects[*index].trimmed |= trimmed;
+            subjects[*index].compacted |= topic.compacted;
+        }
     }
     Ok(())
 }

@@ -30,6 +30,8 @@ pub enum Finding {
     NotReadYet,
     Superseded,
     InsertOnly,
+    MissingOrUpdated,
+    SharedKey,
 }
 
 impl Finding {
@@ -52,6 +54,10 @@ impl Finding {
             Finding::InsertOnly => {
                 "not judged: updated or deleted in a table that does not publish that"
             }
+            Finding::MissingOrUpdated => {
+                "not judged: missing from the topic, or the result of an update that is not published"
+            }
+            Finding::SharedKey => "not judged: the key belongs to several rows",
         }
     }
 }
@@ -149,18 +155,24 @@ impl Tally {
         }
     }
 
-    pub fn report(mut self, subject: &Subject) -> Report {
-        // Without a key, an update that was left out on purpose also looks like a missing row.
-        let updated = self.findings.get(&Finding::InsertOnly).map_or(0, |found| found.count);
-        if !subject.has_key()
-            && self.findings.get(&Finding::Missing).is_some_and(|found| found.count <= updated)
+    /// Without a key, an update that was left out on purpose looks like an extra and a missing row.
+    fn doubt_missing(&mut self) {
+        let count = |finding| self.findings.get(&finding).map_or(0, |found| found.count);
+        if count(Finding::Missing) <= count(Finding::InsertOnly)
+            && let Some(found) = self.findings.remove(&Finding::Missing)
         {
-            self.findings.remove(&Finding::Missing);
+            self.findings.insert(Finding::MissingOrUpdated, found);
             self.to_read = Listed::default();
+        }
+    }
+
+    pub fn report(mut self, subject: &Subject) -> Report {
+        if !subject.has_key() && subject.leaves_out(Op::Update) {
+            self.doubt_missing();
         }
         let (plan, table) = (&subject.plan, subject.read.oid);
         let (mut repairs, mut keys) = (Vec::new(), Vec::new());
-        let (truncates, deletes_left) = (plan.publishes(Op::Truncate), self.to_delete.too_many);
+        let (truncates, deletes_left) = (subject.can_be_voided(), self.to_delete.too_many);
         if !self.to_delete.is_whole() && truncates {
             repairs.push(Backfill { truncate: true, ..Backfill::new(table, Rows::All) });
         } else if self.to_read.is_whole() {
@@ -173,7 +185,7 @@ impl Tally {
             !truncates && (self.to_delete.unnamed || !subject.has_key() && self.to_read.unnamed);
         if unmendable {
             tracing::warn!(
-                "only a truncate event could mend all of topic {}, and table {} publishes none",
+                "only a truncate event could mend all of topic {}, and table {} publishes none that reaches all of it",
                 plan.topic,
                 plan.table
             );

@@ -1,6 +1,6 @@
 //! Which tables can be compared, and how each is published. Both are learned from the state topic.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::subject::Subject;
@@ -25,10 +25,7 @@ pub async fn subjects(
     let catalog = catalog::read(sql, &rules, &state.publications()).await?;
     let scope = Scope::resolve(&rules, &catalog);
     Guards::new(state).follow((&rules, &catalog, &scope))?;
-    let mut users: BTreeMap<String, usize> = BTreeMap::new();
-    for topic in state.tables.values().flat_map(|record| state.topics_of(&record.topic)) {
-        *users.entry(topic).or_default() += 1;
-    }
+    let shares_topic = sharing(state);
     let (mut subjects, mut types) = (Vec::new(), Types::default());
     for (oid, record) in records {
         let pass_over = |why| tracing::warn!("table {} is not compared: {why}", record.name);
@@ -38,8 +35,8 @@ pub async fn subjects(
             continue;
         };
         let plan = table_plan(sql, &mut types, &rules, target).await?;
-        let shared = state.topics_of(&record.topic).iter().any(|topic| users[topic] > 1);
-        if let Some(why) = hindrance(&plan, shared) {
+        let shared = shares_topic(record);
+        if let Some(why) = hindrance(&plan, !plan.key.is_empty(), shared) {
             pass_over(why);
             continue;
         }
@@ -57,13 +54,26 @@ pub async fn subjects(
     Ok(subjects)
 }
 
+/// Whether a comparison would take the table up. The plan need not have its columns.
+pub fn can_compare(plan: &Plan, record: &TableRecord, state: &State) -> bool {
+    hindrance(plan, !record.key.is_empty(), sharing(state)(record)).is_none()
+}
+
+/// Tells whether another table goes to one of a table's topics.
+fn sharing(state: &State) -> impl Fn(&TableRecord) -> bool {
+    let mut seen = HashSet::new();
+    let topics = state.tables.values().flat_map(|record| state.topics_of(&record.topic));
+    let shared: HashSet<String> = topics.filter(|topic| !seen.insert(topic.clone())).collect();
+    move |record| state.topics_of(&record.topic).iter().any(|topic| shared.contains(topic))
+}
+
 /// Why the topic cannot tell which rows the table has.
-fn hindrance(plan: &Plan, shares_topic: bool) -> Option<&'static str> {
+fn hindrance(plan: &Plan, has_key: bool, shares_topic: bool) -> Option<&'static str> {
     let flat = plan.options.flat == Some(true);
     let reasons = [
         (!plan.publishes(Op::Create), "its inserts are not published"),
         (
-            flat && plan.key.is_empty() && !plan.insert_only,
+            flat && !has_key && !plan.insert_only,
             "flat rows without a key do not say which row they replace",
         ),
         (flat && shares_topic, "it shares its topic, and flat rows do not name their table"),

@@ -34,7 +34,7 @@ pub struct Place {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fact {
     pub place: Place,
-    /// From the event's id. Zero for a row, a tombstone, and a record that is no event.
+    /// When its event was committed. Zero for a row, and for a record that is no event.
     pub commit: Lsn,
     /// None says that there is no row.
     pub row: Option<Digest>,

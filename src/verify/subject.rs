@@ -1,13 +1,14 @@
 //! One table under comparison: turns its rows, and its topics' records, into facts.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::digest::Digest;
 use super::event::{Event, Source, payload};
 use super::rows::RowWriter;
 use super::sorter::{Fact, Lane, Place, Sorter};
 use crate::change::{Cell, Lsn};
-use crate::checkpoint::{Rows, State};
+use crate::checkpoint::{Backfill, Rows, State};
 use crate::encode::avro::Role;
 use crate::encode::{ID_HEADER, identity, split_identity};
 use crate::error::{Error, Result};
@@ -28,20 +29,34 @@ pub struct Subject {
     pub topics: Vec<(String, Vec<u32>)>,
     /// The id of an Avro key's schema in each topic.
     key_ids: Option<HashMap<String, u32>>,
-    /// The pipeline is still reading the table.
+    /// The pipeline was reading the table when the comparison began, or when it passed the cut.
     pub being_read: bool,
     /// A topic has lost its oldest records.
     pub trimmed: bool,
-    /// It has no key, and a column was added or renamed since some of its events.
-    pub lacks_columns: bool,
+    pub compacted: bool,
+    /// For a table without a key, the offset of the last event from before a column was added or renamed.
+    lacking: HashMap<Lane, u64>,
     /// The offset and commit of every truncate event.
     pub truncates: HashMap<Lane, Vec<(u64, Lsn)>>,
-    /// The highest id, and whether its event was this table's.
-    last: HashMap<Lane, (String, bool)>,
+    last: HashMap<Lane, Last>,
 }
 
-/// What Debezium itself has published has no id, and is older than any cut.
-const BEFORE_WALFEED: Lsn = Lsn(1);
+/// What a partition's events so far mean for its next record.
+#[derive(Default)]
+struct Last {
+    highest_id: String,
+    /// Of the very last event. Ids fall when events are repeated, and when history is rewound.
+    commit: Lsn,
+    was_foreign: bool,
+}
+
+/// The commit of what is older than the cut whatever its id, or has none as Debezium published it.
+const LONG_AGO: Lsn = Lsn(1);
+
+fn is_being_read(state: &State, oid: u32) -> bool {
+    let reads_all = |backfill: &Backfill| backfill.rows == Rows::All && !backfill.is_abandoned();
+    state.backfills.values().any(|backfill| backfill.table == oid && reads_all(backfill))
+}
 
 fn commit_of(id: &str) -> Option<Lsn> {
     u64::from_str_radix(id.get(..16)?, 16).ok().map(Lsn)
@@ -60,8 +75,8 @@ impl Subject {
             return Err(Error::usage("the pipeline writes Avro, which takes its registry to read")
                 .with_fix("give the pipeline's --config, with its [registry] section"));
         }
-        let (topics, truncates, last) = Default::default();
-        let (being_read, trimmed, lacks_columns) = (false, false, false);
+        let (topics, trimmed, compacted, lacking, truncates, last) = Default::default();
+        let being_read = is_being_read(state, read.oid);
         let mut subject = Self {
             index,
             read,
@@ -72,7 +87,8 @@ impl Subject {
             key_ids: None,
             being_read,
             trimmed,
-            lacks_columns,
+            compacted,
+            lacking,
             truncates,
             last,
         };
@@ -99,10 +115,7 @@ impl Subject {
 
     /// Takes in the state as it is once the pipeline has passed the cut.
     pub fn see(&mut self, state: &State) -> Result<()> {
-        let mut backfills =
-            state.backfills.values().filter(|backfill| backfill.table == self.read.oid);
-        self.being_read =
-            backfills.any(|backfill| backfill.rows == Rows::All && !backfill.is_abandoned());
+        self.being_read |= is_being_read(state, self.read.oid);
         let partitions =
             |name: String| (name.clone(), state.topics.get(&name).cloned().unwrap_or_default());
         self.topics = state.topics_of(&self.plan.topic).into_iter().map(partitions).collect();
@@ -120,11 +133,29 @@ impl Subject {
         !self.plan.key.is_empty()
     }
 
-    /// Whether its topic goes without updates or deletes on purpose.
-    pub fn leaves_changes_out(&self) -> bool {
-        self.plan.insert_only
-            || !self.plan.publishes(Op::Update)
-            || !self.plan.publishes(Op::Delete)
+    /// Whether its topic goes without updates, or deletes, on purpose.
+    pub fn leaves_out(&self, op: Op) -> bool {
+        self.plan.insert_only || !self.plan.publishes(op)
+    }
+
+    /// Whether a truncate event would void all its records. In Debezium's format it goes to the
+    /// first partition only, and has no key, which a compacted topic refuses.
+    pub fn can_be_voided(&self) -> bool {
+        self.plan.publishes(Op::Truncate)
+            && (self.plan.output.format == Format::Walfeed
+                || !self.compacted && self.last.keys().all(|lane| lane.partition == 0))
+    }
+
+    /// Whether a truncate event from before the commits that are `later` follows this offset.
+    pub fn is_void(&self, lane: Lane, offset: u64, later: &Range<Lsn>) -> bool {
+        let truncates = self.truncates.get(&lane).into_iter().flatten();
+        let latest = truncates.rev().find(|(_, commit)| !later.contains(commit));
+        latest.is_some_and(|(truncate, _)| *truncate > offset)
+    }
+
+    /// It has no key, and a column was added or renamed since some event that still counts.
+    pub fn lacks_columns(&self, later: &Range<Lsn>) -> bool {
+        self.lacking.iter().any(|(lane, offset)| !self.is_void(*lane, *offset, later))
     }
 
     /// Where the records of a row belong, or have belonged. The present place comes last.
@@ -189,11 +220,12 @@ impl Subject {
         }
     }
 
-    /// An Avro value has been turned into JSON. `topic` is an index into `topics`.
+    /// An Avro value has been turned into JSON. `topic` is an index into `topics`. An old record was
+    /// there before the cut was taken.
     pub fn add_record(
         &mut self,
         record: Record<'_>,
-        (topic, offset): (u32, i64),
+        (topic, offset, is_old): (u32, i64, bool),
         sorter: &mut Sorter,
     ) -> Result<()> {
         let (lane, name) =
@@ -204,15 +236,16 @@ impl Subject {
         let mut headers = record.headers.iter().filter(|(name, _)| *name == ID_HEADER.as_bytes());
         let in_header = headers.find_map(|(_, id)| str::from_utf8(id?).ok());
         let id = event.as_ref().and_then(|event| event.id).or(in_header);
-        let inherited = (self.plan.output.format == Format::Debezium).then_some(BEFORE_WALFEED);
-        let (last_id, was_ours) = self.last.entry(lane).or_insert((String::new(), true));
-        let (Some(event), Some(commit)) = (event, id.map_or(inherited, commit_of)) else {
+        let inherited = (self.plan.output.format == Format::Debezium).then_some(LONG_AGO);
+        let last = self.last.entry(lane).or_default();
+        let date = |id| commit_of(id).map(|commit| if is_old { LONG_AGO } else { commit });
+        let (Some(event), Some(commit)) = (event, id.map_or(inherited, date)) else {
             // A tombstone belongs to the delete before it. Anything else is nobody's row.
             let row = record.value.map(|_| Digest::unreadable());
             // One without an id is as late as the event before it.
             let commit =
-                commit_of(id.unwrap_or(last_id)).filter(|_| row.is_none()).unwrap_or_default();
-            let concerns_us = record.value.is_some() || *was_ours;
+                id.map_or(Some(last.commit), date).filter(|_| row.is_none()).unwrap_or_default();
+            let concerns_us = record.value.is_some() || !last.was_foreign;
             return if concerns_us {
                 self.add(name, &Fact { place, commit, row }, sorter)
             } else {
@@ -222,12 +255,13 @@ impl Subject {
         let table = &self.plan.table;
         let is_ours =
             |source: &Source<'_>| source.schema.0 == table.schema && source.table.0 == table.name;
-        *was_ours = !self.shares_topic || event.source.as_ref().is_none_or(is_ours);
-        let repeated = id.is_some_and(|id| id <= last_id.as_str()) && event.op != "t";
+        last.was_foreign = self.shares_topic && !event.source.as_ref().is_none_or(is_ours);
+        last.commit = commit;
+        let repeated = id.is_some_and(|id| id <= last.highest_id.as_str()) && event.op != "t";
         if let Some(id) = id.filter(|_| !repeated) {
-            id.clone_into(last_id);
+            id.clone_into(&mut last.highest_id);
         }
-        if !*was_ours {
+        if last.was_foreign {
             return Ok(());
         }
         if event.op == "t" {
@@ -251,7 +285,9 @@ impl Subject {
             sorter.add(self.index, &before.fingerprint(), &Fact { place, commit, row: None })?;
         }
         let Some(after) = after else { return Ok(()) };
-        self.lacks_columns |= after.0.contains(&Digest::ABSENT);
+        if after.0.contains(&Digest::ABSENT) {
+            self.lacking.extend(place.lane.map(|lane| (lane, place.offset)));
+        }
         let (place, row) =
             (Place { offset: place.offset + 1, ..place }, Some(Digest::unreadable()));
         sorter.add(self.index, &after.fingerprint(), &Fact { place, commit, row })

@@ -1,12 +1,15 @@
 //! What the outlet does for rows that are read from tables.
 
+use std::collections::HashSet;
+
 use super::channel::Channel;
 use super::{Outlet, Route};
 use crate::change::Row;
 use crate::checkpoint::{Backfill, Rows, TableRecord};
 use crate::encode::{Facts, Layout, Stamp};
 use crate::error::{Kind, Result};
-use crate::shape::{Event, Op, Operation, Plan};
+use crate::shape::{Event, FlatDeletes, Op, Operation, Plan};
+use crate::verify::can_compare;
 
 impl Outlet<'_> {
     /// No flat record can say that all rows are gone, so a comparison finds each and deletes it.
@@ -16,10 +19,12 @@ impl Outlet<'_> {
             return;
         }
         let oid = plan.oid.filter(|oid| {
-            let has_key = |record: &TableRecord| !record.key.is_empty();
+            let state = &self.ledger.state;
+            let can_mend =
+                |record: &TableRecord| !record.key.is_empty() && can_compare(plan, record, state);
             plan.publishes(Op::Delete)
                 && !plan.insert_only
-                && self.ledger.state.tables.get(oid).is_some_and(has_key)
+                && state.tables.get(oid).is_some_and(can_mend)
         });
         tracing::warn!(
             "table {} was truncated, which flat rows cannot show; {} topic {}",
@@ -34,6 +39,24 @@ impl Outlet<'_> {
         if let Some(oid) = oid {
             self.ledger.queue(Backfill { owed: true, ..Backfill::new(oid, Rows::Compare) });
         }
+    }
+
+    /// Before a table is read whole. Only a key or a truncate event undoes a row's earlier record.
+    pub async fn warn_of_repeats(&self, plan: &Plan) -> Result<()> {
+        if !plan.key.is_empty() || plan.publishes(Op::Truncate) {
+            return Ok(());
+        }
+        for topic in self.ledger.state.topics_of(&plan.topic) {
+            if self.admin.offsets(&topic, 0).await?.1 > 0 {
+                tracing::warn!(
+                    "table {} has no key and publishes no truncates, so reading it repeats the \
+                     rows that topic {topic} already has",
+                    plan.table
+                );
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Whether a row that was read is to be published, which it is then brought up to date for.
@@ -62,24 +85,32 @@ impl Outlet<'_> {
             && self.recent.overlay(&route.layout.plan, key, row))
     }
 
-    /// Publishes the deletion of an [identity](crate::encode::Draft::identity) that no row has.
-    pub async fn delete_key(
+    /// Publishes the deletion of [identities](crate::encode::Draft::identity) that no row has.
+    pub async fn delete_keys<'s>(
         &mut self,
         route: &Route,
-        mut key: &[u8],
-        stamp: &Stamp<'_>,
+        identities: HashSet<Vec<u8>>,
+        mut stamps: impl FnMut() -> Stamp<'s>,
     ) -> Result<()> {
-        let (Layout { plan, documents, .. }, event) = (&route.layout, Event::bare(Op::Delete));
-        if !plan.publishes(Op::Delete) {
+        let (mut plan, event) = (route.layout.plan.clone(), Event::bare(Op::Delete));
+        if identities.is_empty() || !plan.publishes(Op::Delete) {
             return Ok(());
         }
-        let mut channels = &route.channels;
-        let chosen;
-        if !plan.routing.is_empty() {
-            let (topic, rest) = crate::encode::split_identity(key);
-            chosen = Channel::all_to(documents, &self.topic(topic).await?);
-            (channels, key) = (&chosen, rest);
+        // There is no old row to rewrite, and one that was made up would name another key.
+        if plan.options.flat_deletes() == Some(FlatDeletes::Rewrite) {
+            plan.options.flat_deletes = Some(FlatDeletes::Tombstone);
         }
-        self.publish(channels, Facts { key: Some(key), ..Facts::new(stamp, &event) }, None).await
+        let Layout { plan, documents, .. } = Layout::new(&self.database, plan)?;
+        let mut channels = Channel::all(&documents);
+        for identity in &identities {
+            let (mut key, stamp) = (&identity[..], stamps());
+            if !plan.routing.is_empty() {
+                let (topic, rest) = crate::encode::split_identity(key);
+                (channels, key) = (Channel::all_to(&documents, &self.topic(topic).await?), rest);
+            }
+            let facts = Facts { key: Some(key), ..Facts::new(&stamp, &event) };
+            self.publish(&channels, facts, None).await?;
+        }
+        Ok(())
     }
 }

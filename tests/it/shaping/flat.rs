@@ -72,4 +72,10 @@ fn a_flat_topic_ends_up_with_whole_rows_and_without_truncated_ones() {
     let last = |id: i32| records.iter().rfind(|record| record.key_json()["id"] == id).unwrap();
     assert!(last(1).is_tombstone());
     assert_eq!(last(2).json(), json!({"id": 2, "pages": 3, "body": null}));
+
+    // Without creates, no comparison could tell which keys are gone.
+    pipeline.db.execute("TRUNCATE manuals");
+    let config = format!("{FLAT}\ntable.manuals.operations = ['update', 'delete', 'truncate']");
+    let log = catch_up(&pipeline, &config).log();
+    assert!(log.contains("cannot show; its rows stay in topic"), "{log}");
 }

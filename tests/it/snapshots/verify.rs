@@ -194,12 +194,55 @@ fn what_a_keyless_table_leaves_out_on_purpose_is_no_difference() {
         "CREATE TABLE log (n int); INSERT INTO log VALUES (1), (2);
          CREATE TABLE bag (n int); ALTER TABLE bag REPLICA IDENTITY FULL; INSERT INTO bag VALUES (1)",
     );
-    let _walfeed = pipeline.start(&["--snapshot", "initial", "--insert-only", "log"]);
+    let args = [LOCAL, &["--insert-only", "log"]].concat();
+    let mut walfeed = pipeline.start(&args);
     pipeline.wait_for_events("log", 2);
     pipeline.wait_for_events("bag", 1);
 
     pipeline.db.execute("UPDATE log SET n = 3 WHERE n = 2; ALTER TABLE bag ADD m int DEFAULT 0");
 
-    assert_eq!(findings(&pipeline, "log", 0), json!({"insert_only": {"count": 1, "keys": []}}));
+    let one = json!({"count": 1, "keys": []});
+    assert_eq!(
+        findings(&pipeline, "log", 0),
+        json!({"insert_only": one, "missing_or_updated": one})
+    );
     assert!(findings(&pipeline, "bag", 0)["incomplete"].is_object());
+
+    // The truncate voids the events that lack the column.
+    pipeline.db.execute("TRUNCATE bag");
+    write_unseen(&pipeline, "INSERT INTO bag VALUES (2, 2)");
+    assert_eq!(findings(&pipeline, "bag", 1), json!({"missing": one}));
+
+    walfeed.terminate();
+    let drop_slot = format!("SELECT pg_drop_replication_slot('{}')", pipeline.slot());
+    eventually("the slot to be dropped", || pipeline.db.try_query(&drop_slot).is_ok());
+    pipeline.reset();
+    let log = pipeline.catch_up(&args).log();
+    assert!(log.contains("is not mended: it lacks 1 rows of table public.log"), "{log}");
+}
+
+/// After a restore, the new history passes the positions of the lost commits.
+#[test]
+fn an_old_record_counts_even_if_its_id_is_from_after_the_cut() {
+    let pipeline = Pipeline::new();
+    create_kites(&pipeline.db, 1);
+    pipeline.db.execute(&format!("UPDATE kites SET note = {HALT}"));
+    let _walfeed = pipeline.start(INITIAL);
+    let mut lost = pipeline.wait_for_events("kites", 1).remove(0);
+    let ahead =
+        "SELECT lpad(upper(to_hex((pg_current_wal_lsn() - '0/0')::int8 + 800000)), 16, '0')";
+    lost["id"] = (pipeline.db.value(ahead) + &lost["id"].as_str().unwrap()[16..]).into();
+    let (key, lost) = (br#"{"id":2}"#, lost.to_string());
+    pipeline.kafka.produce(&pipeline.topic("kites"), 0, Some(key), Some(lost.as_bytes()));
+
+    let gate = Gate::before(&pipeline.db);
+    let verify = pipeline.command_with("verify", &["--postgres", &gate.url]);
+    let verified = std::thread::spawn(move || verify.exits_with(1).stdout());
+    gate.wait();
+    let filler = "SELECT pg_logical_emit_message(true, 'filler', repeat('x', 900000))";
+    pipeline.db.postgres().execute(filler);
+    gate.open();
+
+    let report = verified.join().unwrap();
+    assert!(report.contains(r#"1 in the topic but not in the table {"id":2}"#), "{report}");
 }

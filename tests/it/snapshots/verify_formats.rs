@@ -12,12 +12,15 @@ const TABLE: &str = "CREATE TABLE $T (id int PRIMARY KEY, zone text NOT NULL, pr
         repeat('m', 9000) FROM generate_series(1, 12) n";
 
 /// Each table is named for its options. All are spoilt alike, and must be found and mended alike.
-fn finds_and_mends(config: &str, tables: &[&str], example: &str) {
+fn finds_and_mends(config: &str, tables: &[&str], example: &str) -> Pipeline {
     let pipeline = Pipeline::new();
     let each =
         |sql: &str| tables.iter().map(|table| sql.replace("$T", table) + ";").collect::<String>();
     pipeline.db.execute(&each(TABLE));
     pipeline.db.execute("ALTER TABLE IF EXISTS routed REPLICA IDENTITY FULL");
+    pipeline.db.execute(
+        "ALTER TABLE IF EXISTS unindexed REPLICA IDENTITY FULL, DROP CONSTRAINT unindexed_pkey",
+    );
     let config = config.replace("$NAME", &pipeline.name);
     let configured = |command: Invocation| {
         let command = command.args(&["--config", "walfeed.toml"]).file("walfeed.toml", &config);
@@ -54,6 +57,7 @@ fn finds_and_mends(config: &str, tables: &[&str], example: &str) {
     }
     assert_eq!(reports[0]["findings"]["extra"]["keys"], json!([example]));
     verify(&[], 0).iter().for_each(|report| assert_eq!(report["findings"], json!({})));
+    pipeline
 }
 
 const OPTIONS: &str = "
@@ -67,10 +71,12 @@ const OPTIONS: &str = "
     [table.masked]
     hash = ['email']
     exclude_columns = ['tags']
+    [table.unindexed]
+    key = ['id']
     [table.routed]
     topic = '$NAME.{column:zone}'";
 
-const TABLES: &[&str] = &["plain", "flat", "rewritten", "masked", "routed"];
+const TABLES: &[&str] = &["plain", "flat", "rewritten", "masked", "routed", "unindexed"];
 
 #[test]
 fn under_each_option() {
@@ -80,7 +86,55 @@ fn under_each_option() {
 #[test]
 fn in_debeziums_format_with_its_placeholder_and_schemas() {
     let config = "format = 'debezium'\nencoding = 'json-with-schema'\nhash_key_file = 'hash.key'";
-    finds_and_mends(&format!("{config}{OPTIONS}"), TABLES, r#"{"id":9}"#);
+    let pipeline = finds_and_mends(&format!("{config}{OPTIONS}"), TABLES, r#"{"id":9}"#);
+
+    // The repair has no old row to rewrite.
+    let records = pipeline.records("rewritten");
+    let of_key = records.iter().filter(|record| record.key.as_deref() == Some(b"9"));
+    assert_eq!(of_key.map(|record| record.is_tombstone()).collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn what_the_options_leave_out_excuses_no_more_than_it_must() {
+    const CONFIG: &str = "format = 'debezium'
+        table.kept.operations = ['create', 'update']
+        table.twins.key = ['n']
+        table.spread.operations = ['create', 'update', 'delete', 'truncate']";
+    let pipeline = Pipeline::new();
+    for table in ["kept", "spread", "twins", "bag"] {
+        let key = if table == "bag" { "" } else { "PRIMARY KEY" };
+        pipeline.db.execute(&format!(
+            "CREATE TABLE {table} (id int {key}, n int); ALTER TABLE {table} REPLICA IDENTITY FULL;
+             INSERT INTO {table} VALUES (1, 0), (2, 0)"
+        ));
+    }
+    pipeline.kafka.create_topic(&pipeline.topic("spread"), 2, &[]);
+    let run = || pipeline.run_command(LOCAL).args(&["--config", "w.toml"]).file("w.toml", CONFIG);
+    let log = run().arg("--until-caught-up").exits_with(0).log();
+    assert!(!log.contains("repeats the rows"), "{log}");
+    let mut walfeed = run().spawn();
+    pipeline.db.execute("DELETE FROM kept WHERE id = 1");
+    write_unseen(&pipeline, "UPDATE kept SET n = 1");
+    pipeline.kafka.produce(&pipeline.topic("spread"), 1, None, Some(b"junk"));
+
+    let verified = pipeline.command("verify").arg("--json").exits_with(1);
+
+    let reports = verified.json_lines().remove(0);
+    let findings = |table: &str| {
+        let mut reports = reports["tables"].as_array().unwrap().iter();
+        reports.find(|report| report["table"] == table).unwrap()["findings"].clone()
+    };
+    let one = |key: &str| json!({"count": 1, "keys": [key]});
+    assert_eq!(
+        findings("kept"),
+        json!({"insert_only": one(r#"{"id":1}"#), "differing": one(r#"{"id":2}"#)})
+    );
+    assert_eq!(findings("twins"), json!({"shared_key": one(r#"{"n":0}"#)}));
+    let log = verified.log();
+    assert!(log.contains("public.spread publishes none that reaches all of it"), "{log}");
+
+    pipeline.command("snapshot").args(&["--table", "bag"]).exits_with(0);
+    walfeed.wait_for_log("table public.bag has no key and publishes no truncates");
 }
 
 #[test]
