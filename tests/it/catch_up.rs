@@ -121,7 +121,11 @@ fn the_records_are_those_of_the_stream_in_every_byte() {
         for (topic, least) in [("public.kites", 3000), ("public.shapes", 20), ("message", 0)] {
             let [ours, theirs] = [chunked, streamed].map(|pipeline| {
                 let records = pipeline.kafka.read(&format!("{}.{topic}", pipeline.name));
-                Vec::from_iter(records.into_iter().map(|record| Record { offset: 0, ..record }))
+                Vec::from_iter(records.into_iter().map(|record| Record {
+                    offset: 0,
+                    timestamp: Default::default(),
+                    ..record
+                }))
             });
             assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None);
             assert!(ours.len() == theirs.len() && ours.len() >= least, "{topic} {flags:?}");

@@ -142,7 +142,11 @@ fn a_table_or_partition_that_leaves_its_section_stops_the_run() {
     assert_stops(&both, "has become column ssn of table public.first");
 
     assert_eq!(rows(&both, "pay"), [json!({"id": 1, "note": "a"})]);
-    assert_eq!(both.events("folk")[0][3], json!({"id": 1}));
+    // The row may be read as well as streamed.
+    for pipeline in &both.pipelines {
+        let events = pipeline.wait_for_events("folk", 1);
+        events.iter().for_each(|event| assert_eq!(event["after"], json!({"id": 1})));
+    }
 }
 
 #[test]
