@@ -11,7 +11,7 @@ const OWN: Reading = Reading::OWN;
 const THEIRS: Reading = Reading::DEBEZIUM;
 const WITH_SCHEMAS: Reading = Reading { path: &["payload", "after"], ..THEIRS };
 
-/// A name, a `walfeed.toml`, and how to read the result. `$REGISTRY` is the registry's URL.
+/// A name, a `walfeed.toml`, and how to read the result.
 type Variant = (&'static str, &'static str, Reading);
 
 #[rustfmt::skip]
@@ -19,11 +19,11 @@ const ON_INSERTS: &[Variant] = &[
     ("debezium format", "format = 'debezium'", THEIRS),
     ("debezium format, schemas", "format = 'debezium'\nencoding = 'json-with-schema'", WITH_SCHEMAS),
     ("debezium format, flat", "format = 'debezium'\ntable.bulk.flat = true", Reading { path: &[], ..THEIRS }),
-    ("debezium format, Avro", "format = 'debezium'\nencoding = 'avro'\nregistry.url = '$REGISTRY'", Reading { avro: true, ..THEIRS }),
-    ("Avro", "encoding = 'avro'\nregistry.url = '$REGISTRY'", Reading { avro: true, ..OWN }),
+    ("debezium format, Avro", "format = 'debezium'\nencoding = 'avro'", Reading { avro: true, ..THEIRS }),
+    ("Avro", "encoding = 'avro'", Reading { avro: true, ..OWN }),
     ("flat, added fields, headers", "[table.bulk]\nflat = true\nadd_fields = ['op', 'source.lsn']\nadd_headers = ['op']", Reading { path: &[], ..OWN }),
     ("string key, operations", "[table.bulk]\nkey_form = 'string'\noperations = ['create']", OWN),
-    ("topic from a column, routed", "table.bulk.topic = 'to.{column:status}'\ntopics.routes = [{ from = 'to.*', to = '$PREFIX.public.bulk' }]", OWN),
+    ("topic from a column, routed", "insert_only = ['bulk']\ntable.bulk.topic = 'to.{column:status}'\ntopics.routes = [{ from = 'to.*', to = '$PREFIX.public.bulk' }]", OWN),
     ("nested JSON", "table.bulk.nested_json = true", Reading { unchecked: &["jsonb"], ..OWN }),
     ("exclude, redact, hash", "hash_key = '0123456789abcdef'\n[table.bulk]\nexclude_columns = ['total']\nredact = ['note']\nhash = ['reference']",
         Reading { unchecked: &["total", "note", "reference"], ..OWN }),
@@ -56,11 +56,17 @@ pub fn race_formats(rig: &Rig) {
 fn race_variants(rig: &Rig, workload: &Workload, ours: &[Variant], theirs: &[Variant]) {
     let backlog = &Backlog::new(rig, workload);
     let ours = [("walfeed", "", OWN)].iter().chain(ours).map(|&(name, config, reading)| {
-        Contender::new(name, move || match reading.avro {
-            true => {
-                backlog.walfeed(&config.replace("$REGISTRY", &Registry::shared().url()), reading)
+        Contender::new(name, move || {
+            if !reading.avro {
+                return backlog.walfeed(config, reading);
             }
-            false => backlog.walfeed(config, reading),
+            // walfeed would refuse to follow another reader's keys with keys of its own.
+            backlog.topics.empty();
+            let url = Registry::shared().url();
+            backlog.walfeed(
+                &format!("{config}\n[registry]\nurl = '{url}'\nsubjects = 'record'"),
+                reading,
+            )
         })
     });
     let theirs = theirs.iter().map(|&(name, properties, reading)| {

@@ -48,6 +48,12 @@ impl Topics {
         })
     }
 
+    pub fn empty(&self) {
+        for end in self.ends(&self.names).elements() {
+            self.kafka.delete_records(end.topic(), end.partition(), end.offset().to_raw().unwrap());
+        }
+    }
+
     /// How many records these topics have ever been sent.
     pub fn length(&self, names: &[String]) -> u64 {
         self.ends(names).elements().iter().map(|end| end.offset().to_raw().unwrap() as u64).sum()
