@@ -33,6 +33,8 @@ impl Registry {
             .current_dir(files.path())
             .args(JVM_FLAGS)
             .arg(format!("-Djava.io.tmpdir={}", files.path().display()))
+            // Two new subjects at once can collide in its in-memory database, so it takes turns.
+            .arg("-Dquarkus.thread-pool.max-threads=1")
             .args(["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}"), "-jar"])
             .arg(installed("TEST_REGISTRY").join("registry.jar"));
         let mut process = Process::spawn_logged(&mut command, &files.join("log"), Signal::SIGKILL);
