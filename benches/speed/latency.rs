@@ -96,8 +96,11 @@ impl Course<'_> {
 
     /// The first fifth of the events is left out.
     fn under_load(&self, pid: u32) -> Figures {
-        let (events, scratch) = (self.rig.options.scaled(2500) * 4, Scratch::new("ping"));
-        let script = format!("--file={}", scratch.write("ping.sql", PING));
+        // pgbench runs as the server's user, who can read this directory.
+        let (events, path) =
+            (self.rig.options.scaled(2500) * 4, self.db.postgres().socket_dir().join("ping.sql"));
+        std::fs::write(&path, PING).unwrap();
+        let script = format!("--file={}", path.display());
         let each = format!("--transactions={}", events / 4);
         let load =
             ["--no-vacuum", "--protocol=prepared", "--client=4", "--rate=1000", &each, &script];
